@@ -1,6 +1,7 @@
 """The benchmark data sets, each as columns X and ranks from 0."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 Dataset = tuple[Any, np.ndarray]
 
+ENCODER = "Xenova/all-MiniLM-L6-v2"
 DIAMOND_ORDERS = {
     "clarity": ["I1", "SI2", "SI1", "VS2", "VS1", "VVS2", "VVS1", "IF"],
     "cut": ["Fair", "Good", "Very Good", "Premium", "Ideal"],
@@ -39,10 +41,28 @@ def synthetic(n_rows: int, n_columns: int = 50) -> Dataset:
 
 def sst5() -> Dataset:
     """The training sentences as sublinear TF-IDF of words and word pairs."""
+    sentences, ranks = sst5_sentences()
+    X = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(sentences)
+    return X.sorted_indices(), ranks
+
+
+@cache
+def sst5_embeddings() -> Dataset:
+    """The training sentences as MiniLM's 384 coordinates, in float32."""
+    from ordsvm._columns.sentences import load
+
+    sentences, ranks = sst5_sentences()
+    model, by_length = load(ENCODER), np.argsort([len(sentence) for sentence in sentences])
+    X = np.empty((len(sentences), model.width), np.float32)
+    for batch in np.array_split(by_length, len(sentences) // 32):
+        X[batch] = model.encode([sentences[index] for index in batch])
+    return X, ranks
+
+
+def sst5_sentences() -> tuple[list[str], np.ndarray]:
     lines = data_file("sst5/sst_train.txt").read_text(encoding="utf-8").splitlines()
     labels, sentences = zip(*(line.split("\t", 1) for line in lines), strict=True)
-    X = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(sentences)
-    return X.sorted_indices(), np.array([int(label[-1]) - 1 for label in labels])
+    return list(sentences), np.array([int(label[-1]) - 1 for label in labels])
 
 
 def a9a() -> Dataset:

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from benchmarks import datasets, memory, report
+from benchmarks.datasets import ENCODER
 from benchmarks.race import in_fresh_process, timed
 
 # Each table's user and item, and the side columns that are categories.
@@ -17,7 +18,6 @@ TABLES = {
     "movielens-100k": ("user_id", "item_id", ["gender", "occupation"]),
     "movielens-small": ("userId", "movieId", []),
 }
-ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
 def split(name: str, by: str) -> list[pd.DataFrame]:
