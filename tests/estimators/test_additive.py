@@ -65,6 +65,19 @@ def test_a_missing_value_has_its_own_score():
     assert model.knot_scores_[0].min() < model.missing_scores_[0] < model.knot_scores_[0].max()
 
 
+def test_knots_from_a_sample_serve_all_rows(monkeypatch):
+    random = np.random.default_rng(0)
+    X = random.uniform(-2, 2, (6000, 2))
+    y = np.digitize(np.abs(X[:, 0]) + X[:, 1] + 0.3 * random.normal(size=6000), [0, 1, 2])
+    y[0], weights = 4, np.arange(6000) % 3 != 1  # The top level has one row.
+    from_all = AdditiveOrdinalSVC().fit(X, y, weights)
+    monkeypatch.setattr("ordsvm._estimators.additive.ROWS_FOR_KNOTS", 1000)
+    from_sample = AdditiveOrdinalSVC().fit(X, y, weights)
+    assert from_sample.converged_
+    assert from_sample.objective_ != from_all.objective_
+    assert from_sample.objective_ == pytest.approx(from_all.objective_, rel=0.02)
+
+
 def test_dask_gives_the_model_from_memory():
     X, y = curved_rows(600)
     local, remote = (

@@ -14,6 +14,7 @@ from ordsvm._columns.encoder import Encoder
 from ordsvm._columns.transforms import Interpolate, OneHot, Standardize, Transform
 from ordsvm._records import Floats
 
+ROWS_FOR_KNOTS = 40_000  # The rough fit of a longer table takes a sample of so many rows.
 _INDICATOR_SIZE = 0.4  # beside a curve's ramps, which together have a length of 1
 
 

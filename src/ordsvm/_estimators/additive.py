@@ -11,7 +11,12 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from ordsvm._columns.bases import CurveBasis, Ramps, n_pieces_for
-from ordsvm._columns.curve_features import coefficient_signs, feature_sizes, with_fewer_knots
+from ordsvm._columns.curve_features import (
+    ROWS_FOR_KNOTS,
+    coefficient_signs,
+    feature_sizes,
+    with_fewer_knots,
+)
 from ordsvm._columns.encoder import Encoder
 from ordsvm._columns.transforms import Missing, Transform
 from ordsvm._columns.values import Numbers
@@ -128,8 +133,9 @@ class AdditiveOrdinalSVC(ThresholdClassifier):
         with solving.explained_overflow(np.empty((0, 0))):
             problem = Problem(ranks, weights * self.C, len(self.order_), is_squared, is_adjacent)
             rough_budget = Budget(_ROUGH_TOL, budget.max_iter, budget.max_time)
-            rough = _solve(rows, encoder, directions, problem, rough_budget)
-            encoder = with_fewer_knots(encoder, rough.coef, n_cases)
+            rough_rows, rough_problem, share = _sample_for_knots(rows, problem)
+            rough = _solve(rough_rows, encoder, directions, rough_problem, rough_budget)
+            encoder = with_fewer_knots(encoder, rough.coef, n_cases * share)
             solution = _solve(rows, encoder, directions, problem, budget)
         self._keep_curves(encoder, solution.coef * feature_sizes(encoder))
         solving.record(self, solution, budget)
@@ -195,6 +201,23 @@ def _curve_encoder(X: Floats, weights: Floats, n_cases: float) -> Encoder:
         if is_missing.any():
             indicators.append(Missing(str(index)))
     return Encoder((*curves, *indicators))
+
+
+def _sample_for_knots(rows: Any, problem: Problem) -> tuple[Any, Problem, float]:
+    """Return the rows and the problem of the rough fit, and their share of all the rows.
+
+    A long table gives a random sample, with costs that make up for the other rows. The lowest and
+    the highest level are always in it.
+    """
+    counted = np.flatnonzero(problem.costs)
+    if isinstance(rows, Partitions) or len(counted) <= ROWS_FOR_KNOTS:
+        return rows, problem, 1.0
+    ranks = problem.ranks[counted]
+    drawn = np.random.default_rng(0).choice(counted, ROWS_FOR_KNOTS, replace=False)
+    chosen = np.union1d(drawn, counted[[ranks.argmin(), ranks.argmax()]])
+    share = len(chosen) / len(counted)
+    sampled = replace(problem, ranks=problem.ranks[chosen], costs=problem.costs[chosen] / share)
+    return rows[chosen], sampled, share
 
 
 def _solve(

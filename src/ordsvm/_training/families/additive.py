@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ordsvm._columns.bases import CurveBasis, Ramps, n_pieces_for
-from ordsvm._columns.curve_features import feature_sizes, with_fewer_knots
+from ordsvm._columns.curve_features import ROWS_FOR_KNOTS, feature_sizes, with_fewer_knots
 from ordsvm._columns.dataset import Dataset
 from ordsvm._columns.encoder import Encoder
 from ordsvm._columns.transforms import Standardize, Transform
@@ -17,8 +17,6 @@ from ordsvm._training.families.family import Candidate, Fit, Move, times
 from ordsvm._training.families.linear import LinearInFeatures
 from ordsvm._training.families.rows import Design, Rows, random_subset
 from ordsvm._training.families.settings import Settings
-
-_ROWS_FOR_KNOTS = 40_000
 
 
 @dataclass(frozen=True)
@@ -80,8 +78,8 @@ class Additive(LinearInFeatures):
         encoder, dataset = self._encoder, self.rows.dataset
         if not any(isinstance(transform, CurveBasis) for transform in encoder.transforms):
             return encoder
-        if len(dataset.ranks) > _ROWS_FOR_KNOTS:
-            dataset = random_subset(dataset, _ROWS_FOR_KNOTS)
+        if len(dataset.ranks) > ROWS_FOR_KNOTS:
+            dataset = random_subset(dataset, ROWS_FOR_KNOTS)
         n_sampled = len(dataset.ranks)
         on_sample = Candidate(self.name, "z", candidate.C * self.rows.n_rows / n_sampled)
         strengths = feature_sizes(encoder, candidate.roughness) ** -2
