@@ -1,5 +1,7 @@
 """`AdditiveOrdinalSVC`."""
 
+from functools import partial
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -65,11 +67,13 @@ def test_a_missing_value_has_its_own_score():
     assert model.knot_scores_[0].min() < model.missing_scores_[0] < model.knot_scores_[0].max()
 
 
-def test_knots_from_a_sample_serve_all_rows(monkeypatch):
+@pytest.mark.parametrize("container", [np.asarray, partial(da.from_array, chunks=3000)])
+def test_knots_from_a_sample_serve_all_rows(container, monkeypatch):
     random = np.random.default_rng(0)
     X = random.uniform(-2, 2, (6000, 2))
     y = np.digitize(np.abs(X[:, 0]) + X[:, 1] + 0.3 * random.normal(size=6000), [0, 1, 2])
     y[0], weights = 4, np.arange(6000) % 3 != 1  # The top level has one row.
+    X, y, weights = container(X), container(y), container(weights)
     from_all = AdditiveOrdinalSVC().fit(X, y, weights)
     monkeypatch.setattr("ordsvm._estimators.additive.ROWS_FOR_KNOTS", 1000)
     from_sample = AdditiveOrdinalSVC().fit(X, y, weights)

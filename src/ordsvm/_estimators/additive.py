@@ -206,11 +206,15 @@ def _curve_encoder(X: Floats, weights: Floats, n_cases: float) -> Encoder:
 def _sample_for_knots(rows: Any, problem: Problem) -> tuple[Any, Problem, float]:
     """Return the rows and the problem of the rough fit, and their share of all the rows.
 
-    A long table gives a random sample, with costs that make up for the other rows. The lowest and
-    the highest level are always in it.
+    A long table gives a random sample, with costs that make up for the other rows.
     """
+    if isinstance(rows, Partitions):
+        sample = rows
+        while sample.shape[0] > 4 * ROWS_FOR_KNOTS:
+            sample = sample.sample()
+        return sample, problem, sample.shape[0] / rows.shape[0]
     counted = np.flatnonzero(problem.costs)
-    if isinstance(rows, Partitions) or len(counted) <= ROWS_FOR_KNOTS:
+    if len(counted) <= ROWS_FOR_KNOTS:
         return rows, problem, 1.0
     ranks = problem.ranks[counted]
     drawn = np.random.default_rng(0).choice(counted, ROWS_FOR_KNOTS, replace=False)

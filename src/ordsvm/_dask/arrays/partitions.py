@@ -1,5 +1,6 @@
 """Load labelled rows onto Dask workers, where they stay for the length of a fit."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,6 +22,7 @@ from ordsvm._errors import InputError
 from ordsvm._native.threads import Workers
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.linear.blocks import (
+    SAMPLE_STRIDE,
     Blocks,
     Distributed,
 )
@@ -73,6 +75,12 @@ class Partitions(Distributed):
         return replace(
             self, tasks=tasks, thinned=thinned_tasks, sampled_rows=function(self.sampled_rows)
         )
+
+    def sample(self) -> Self:
+        """Return one row in every `SAMPLE_STRIDE`, with weights that make up for the others."""
+        sizes = [math.ceil(size / SAMPLE_STRIDE) for size in self.sizes]
+        thinner = [later(thinned, task) for task in self.thinned]
+        return replace(self, tasks=self.thinned, thinned=thinner, sizes=sizes)
 
     def __getitem__(self, row_numbers: Indices) -> Matrix:
         """Fetch some rows, whose numbers must be in rising order."""
