@@ -250,6 +250,8 @@ def add_shapley_shares(
     weights: _Floats,
     nodes: _Floats,
     node_weights: _Floats,
+    n_short: int,
+    reach: float,
     result: _Floats,
 ) -> None: ...
 

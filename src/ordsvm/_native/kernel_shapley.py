@@ -7,12 +7,15 @@ replaced by its mean m_c. The sum over coalitions then collapses to an integral:
     φ_c = Σ_s weight_s (k_c − m_c) ∫₀¹ Π_{j≠c} (m_j + t (k_j − m_j)) dt
 
 The integrand is a polynomial, so Gauss-Legendre quadrature with half as many nodes as columns is
-exact.
+exact. Far fewer are exact to rounding if the distance Σ_j |k_j − m_j| is small, as it mostly is:
+no factor is above 1, so the integrand's n-th derivative is at most the distance's n-th power.
 """
 
+import math
+from collections.abc import Iterator
 from functools import cache, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,11 +23,20 @@ from ordsvm import _native
 from ordsvm._native.kernel_rows import KernelSpace
 from ordsvm._native.kernels import Kernel
 from ordsvm._native.threads import Workers
-from ordsvm._records import Floats
+from ordsvm._records import Floats, Indices
 
 _ROWS_AT_ONCE = _native.PANEL_BYTES // 2
 _VALUES_AT_ONCE = 1_000_000
 _MOST_NODES = 64  # past 128 columns the rule's error is far below rounding
+
+
+class _Rules(NamedTuple):
+    """Two rules of quadrature, end to end. The first is for distances up to `reach`."""
+
+    nodes: Floats
+    weights: Floats
+    n_short: int
+    reach: float
 
 
 class KernelShapley:
@@ -58,35 +70,76 @@ class KernelShapley:
         Each row sums to its score less `baseline`, unless `most_nodes` makes the integral rough.
         """
         columns, n_rows = self._prepared(X), X.shape[0]
-        rule = _quadrature_rule(min((len(columns) + 1) // 2, most_nodes))
+        rules = self._rules(min((len(columns) + 1) // 2, most_nodes))
         starts = range(0, n_rows, _ROWS_AT_ONCE)
         pieces = [np.arange(start, min(start + _ROWS_AT_ONCE, n_rows)) for start in starts]
         with Workers() as workers:
-            parts = workers.map(partial(self._of_rows, columns, weights, rule), pieces)
+            parts = workers.map(partial(self._of_rows, columns, weights, rules), pieces)
             return np.concatenate([np.empty((len(weights), 0, len(columns))), *parts], axis=1)
+
+    def means_without_each_column(self, X: Any) -> Floats:
+        """Shape (columns, support rows): the mean over these rows of Π_{j≠c} k_j."""
+        n_rows, columns = X.shape[0], self._prepared(X)
+        targets = [rows.targets(np.arange(n_rows)) for rows in columns]
+        means = np.empty(self._means.shape[::-1])
+        for sources, padded in self._factors(targets):
+            # Dividing the kernel by a factor would fail where that has underflowed.
+            factors = padded[..., :n_rows]
+            products = np.ones_like(factors)
+            for column in range(1, len(columns)):
+                np.multiply(products[column - 1], factors[column - 1], out=products[column])
+            of_later_columns = np.ones_like(factors[0])
+            for column in reversed(range(len(columns))):
+                products[column] *= of_later_columns
+                of_later_columns *= factors[column]
+            means[:, sources] = products.mean(axis=2)
+        return means
+
+    def _rules(self, n_nodes: int) -> _Rules:
+        """The rule of `n_nodes`, after a shorter one for usual distances if that saves enough."""
+        # |k − m| ≤ (1 − k) + (1 − m), whose mean over the background is 2 (1 − m).
+        usual_distance = 2 * np.quantile((1 - self._means).sum(axis=1), 0.9)
+        for n_short in range(1, 1 + 2 * n_nodes // 3):
+            if (reach := _reach(n_short)) >= usual_distance:
+                nodes, weights = np.hstack([_quadrature_rule(n_short), _quadrature_rule(n_nodes)])
+                return _Rules(nodes, weights, n_short, reach)
+        return _Rules(*_quadrature_rule(n_nodes), n_short=0, reach=-1.0)
 
     def _prepared(self, X: Any) -> list[Any]:
         return [
             space.rows(X[:, span]) for space, span in zip(self._spaces, self._spans, strict=True)
         ]
 
-    def _of_rows(
-        self, columns: list[Any], weights: Floats, rule: tuple[Floats, Floats], chosen: Any
-    ) -> Floats:
-        """The Shapley values of the `chosen` rows, summed over a few support rows at a time."""
+    def _of_rows(self, columns: list[Any], weights: Floats, rules: _Rules, chosen: Any) -> Floats:
+        """The Shapley values of the `chosen` rows."""
         targets = [rows.targets(chosen) for rows in columns]
-        n_support, n_padded = len(self._means), targets[0].n_padded
-        results = np.zeros((len(weights), len(columns), n_padded))
-        step = 1 + _VALUES_AT_ONCE // (len(columns) * n_padded)
-        for start in range(0, n_support, step):
-            sources = np.arange(start, min(start + step, n_support))
-            factors = np.empty((len(columns), len(sources), n_padded))
-            for rows, packed, out in zip(self._support, targets, factors, strict=True):
-                rows.fill(sources, packed, out)
+        results = np.zeros((len(weights), len(columns), targets[0].n_padded))
+        for sources, factors in self._factors(targets):
             means = self._means[sources]
             for of_sources, result in zip(weights, results, strict=True):
-                _native.add_shapley_shares(factors, means, of_sources[sources], *rule, result)
+                _native.add_shapley_shares(factors, means, of_sources[sources], *rules, result)
         return results[..., : len(chosen)].mT
+
+    def _factors(self, targets: list[Any]) -> Iterator[tuple[Indices, Floats]]:
+        """A few support rows at a time, and their k_c, of shape (columns, those rows, targets)."""
+        n_support, n_padded = len(self._means), targets[0].n_padded
+        step = 1 + _VALUES_AT_ONCE // (len(targets) * n_padded)
+        for start in range(0, n_support, step):
+            sources = np.arange(start, min(start + step, n_support))
+            factors = np.empty((len(targets), len(sources), n_padded))
+            for rows, packed, out in zip(self._support, targets, factors, strict=True):
+                rows.fill(sources, packed, out)
+            yield sources, factors
+
+
+def _reach(n_nodes: int) -> float:
+    """The greatest distance at which the rule's error is within rounding.
+
+    With n nodes it is at most n!⁴ / ((2n + 1) (2n)!³) times the integrand's derivative of order 2n.
+    """
+    order = 2 * n_nodes
+    error = math.factorial(n_nodes) ** 4 / ((order + 1) * math.factorial(order) ** 3)
+    return float((np.finfo(float).eps / error) ** (1 / order))
 
 
 @cache

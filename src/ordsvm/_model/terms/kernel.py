@@ -1,7 +1,7 @@
 """A weighted sum of kernel values at support rows."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any, Self
@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from ordsvm._columns.encoder import Encoder, weighted
 from ordsvm._columns.transforms import AnyTransform, OneHot, Transform
-from ordsvm._columns.values import Parsed
+from ordsvm._columns.values import Parsed, Values
 from ordsvm._io.text import counted
 from ordsvm._model.terms.term import Term
 from ordsvm._native.kernels import DISTANCE_POWERS, Kernel
@@ -117,6 +117,10 @@ class KernelSum(Term, frozen=True, tag="kernel", omit_defaults=True):
         return self.features
 
     @property
+    def columns(self) -> list[str]:
+        return list(self.encoder.widths)
+
+    @property
     def description(self) -> str:
         columns, rows = counted(len(self.encoder.widths), "column"), counted(len(self.coef), "row")
         return f"a kernel term ({self.name}, gamma = {self.gamma:g}) over {columns} and {rows}"
@@ -176,6 +180,31 @@ class KernelSum(Term, frozen=True, tag="kernel", omit_defaults=True):
         return np.asarray(
             centres + shortfalls[:, None] * (covariances / covariances.sum(axis=1, keepdims=True))
         )
+
+    def partial_dependence(
+        self, terms: Sequence[Any], parsed: Parsed
+    ) -> Callable[[str, Values], Floats]:
+        """For terms like this one, how these rows' mean scores change if all take the same value.
+
+        The function takes a column and some of its values, and gives the shape (terms, values).
+        A radial kernel is a product over columns, so the other columns' part is averaged once.
+        """
+        X = weighted(self.encoder.matrix(parsed), self.feature_weights)
+        of_others = dict(zip(self.columns, self._shapley.means_without_each_column(X), strict=True))
+        starts = dict(
+            zip(self.columns, [0, *accumulate(self.encoder.widths.values())], strict=False)
+        )
+        coefs = np.array([term.coef for term in terms])
+        mean_scores = self.scores_of_each(terms, parsed).mean(axis=1, keepdims=True)
+
+        def changes(name: str, values: Values) -> Floats:
+            encoder = Encoder(tuple(self.encoder.by_column[name]))
+            span = slice(starts[name], starts[name] + encoder.width)
+            features = weighted(encoder.matrix({name: values}), self.feature_weights[span])
+            factors = self.kernel.from_differences(self.support.matrix[:, span], features)
+            return np.asarray((coefs * of_others[name]) @ factors - mean_scores)
+
+        return changes
 
     def feature_effects(self) -> Iterable[tuple[Transform, Floats]]:
         effects = self.coef @ self.support.matrix
