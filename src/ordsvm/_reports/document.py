@@ -4,6 +4,7 @@ A document is a sequence of blocks that hold plain text. Only this module writes
 escapes all text as it does so. A column named "<b>" or "50%" therefore stays text in each format.
 """
 
+import base64
 import html
 import re
 import textwrap
@@ -109,6 +110,10 @@ class Image(NamedTuple):
 
     address: str
     description: str
+
+    @classmethod
+    def of_svg(cls, svg: bytes, description: str) -> Self:
+        return cls(f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}", description)
 
 
 class Group(NamedTuple):

@@ -1,8 +1,9 @@
 """Which columns move the score, and how: the numbers behind the figures of effects."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -12,15 +13,15 @@ from numpy.typing import NDArray
 from ordsvm._columns.binning import Intervals
 from ordsvm._columns.dataset import Dataset
 from ordsvm._columns.transforms import Cycle, MultiHot, OneHot, Tfidf
-from ordsvm._columns.values import Categories, Dates, Numbers, Values
+from ordsvm._columns.values import Categories, Dates, Numbers, Parsed, Values
 from ordsvm._model.fitted_model import FittedModel
-from ordsvm._model.terms import Binned, Curve, Weights
+from ordsvm._model.terms import Binned, Curve, KernelSum, Weights
 from ordsvm._model.terms.term import ColumnTerm, Term, TermSums
 from ordsvm._model.threshold_model import LOG_SPREAD_LIMIT
 from ordsvm._records import Floats, Indices
 from ordsvm._reports.explanation import importance
 
-_CELLS_TO_EXPLAIN = 30_000  # A kernel model explains this many rows × columns in seconds.
+_CELLS_TO_EXPLAIN = 30_000  # A kernel model explains this many rows × columns at once.
 _ROWS_FOR_A_CURVE = 100
 _CURVE_POINTS = 25
 _HISTOGRAM_BINS = 24
@@ -32,6 +33,7 @@ _SECONDS_A_DAY = 86_400
 # The terms that read one column, in each of `FittedModel.sums`: the score, the log of the spread,
 # and then each threshold's shift.
 _TermsBySum = list[list[Term]]
+_MeanChanges = Callable[[_TermsBySum, Values], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,21 +121,52 @@ def threshold_ranges(fitted: FittedModel, dataset: Dataset) -> Floats | None:
     return np.asarray(np.quantile(fitted.predictions(sample.values).thresholds, [0.1, 0.9], axis=0))
 
 
-def effect_of(fitted: FittedModel, dataset: Dataset, name: str) -> Effect:
-    values = dataset.values[name]
-    terms_by_sum = [
-        [term for term in terms if name in term.columns]
-        for terms in (fitted.terms, fitted.spread, *fitted.shifts)
-    ]
-    if isinstance(values, Categories):
-        return _effect_of_categories(terms_by_sum, dataset, name, values)
-    if isinstance(values, Numbers):
-        return _effect_of_numbers(terms_by_sum, dataset, name, values)
-    return _effect_of_words(terms_by_sum[0], name)
+class Effects:
+    """The effects of a model's columns among some rows. The columns share the work on kernels."""
+
+    def __init__(self, fitted: FittedModel, dataset: Dataset) -> None:
+        self._dataset = dataset
+        self._sample = dataset.take(_weighted_sample(dataset, _ROWS_FOR_A_CURVE)).values
+        sums = fitted.terms, fitted.spread, *fitted.shifts
+        self._terms: dict[str, _TermsBySum] = defaultdict(lambda: [[] for _ in sums])
+        for index, terms in enumerate(sums):
+            for term in terms:
+                for name in term.columns:
+                    self._terms[name][index].append(term)
+        self._of_kernels: dict[tuple[int, ...], Callable[[str, Values], Floats]] = {}
+
+    def of(self, name: str) -> Effect:
+        dataset, terms_by_sum = self._dataset, self._terms[name]
+        values, mean_changes = dataset.values[name], partial(self._mean_changes, name)
+        if isinstance(values, Categories):
+            return _effect_of_categories(terms_by_sum, dataset, name, values, mean_changes)
+        if isinstance(values, Numbers):
+            return _effect_of_numbers(terms_by_sum, dataset, name, values, mean_changes)
+        return _effect_of_words(terms_by_sum[0], name)
+
+    def _mean_changes(self, name: str, terms_by_sum: _TermsBySum, probes: Values) -> Floats:
+        """Shape (sums, probes): the change in each sum's mean were every row to take a probe."""
+        changes = np.zeros((len(terms_by_sum), len(probes)))
+        for terms, sum_indices in TermSums(terms_by_sum).groups:
+            by_term: Any
+            if isinstance(terms[0], ColumnTerm):
+                by_term = [term.contributions({name: probes})[name] for term in terms]
+            elif isinstance(terms[0], KernelSum):
+                if (key := tuple(map(id, terms))) not in self._of_kernels:
+                    self._of_kernels[key] = terms[0].partial_dependence(terms, self._sample)
+                by_term = self._of_kernels[key](name, probes)
+            else:
+                by_term = _partial_dependence(terms, self._sample, name, probes)
+            np.add.at(changes, sum_indices, by_term)
+        return changes
 
 
 def _effect_of_categories(
-    terms_by_sum: _TermsBySum, dataset: Dataset, name: str, values: Categories
+    terms_by_sum: _TermsBySum,
+    dataset: Dataset,
+    name: str,
+    values: Categories,
+    mean_changes: _MeanChanges,
 ) -> CategoryEffect:
     """An ordered scale keeps its order, seen or not. Other categories go by their scores."""
     one_hot = next(
@@ -152,7 +185,7 @@ def _effect_of_categories(
 
     most = _MOST_ORDERED_CATEGORIES if one_hot.n_ordered else _MOST_CATEGORIES
     kept = np.sort(np.argsort(-shares, kind="stable")[:most])
-    changes = _mean_changes(terms_by_sum, dataset, name, Categories(kept, categories, {}))
+    changes = mean_changes(terms_by_sum, Categories(kept, categories, {}))
     if not one_hot.n_ordered:
         order = np.argsort(-changes[0], kind="stable")
         kept, changes = kept[order], changes[:, order]
@@ -162,7 +195,11 @@ def _effect_of_categories(
 
 
 def _effect_of_numbers(
-    terms_by_sum: _TermsBySum, dataset: Dataset, name: str, values: Numbers
+    terms_by_sum: _TermsBySum,
+    dataset: Dataset,
+    name: str,
+    values: Numbers,
+    mean_changes: _MeanChanges,
 ) -> CurveEffect | CategoryEffect:
     """A curve, unless the column has one value, and so matters only by being missing."""
     is_present = ~np.isnan(values.values)
@@ -179,7 +216,7 @@ def _effect_of_numbers(
     terms_by_sum = [[term for term in terms if not _is_cycle(term)] for terms in terms_by_sum]
 
     grid: NDArray[Any] = _grid(chain(*terms_by_sum), numbers, low, high)
-    changes = _mean_changes(terms_by_sum, dataset, name, type(values)(np.append(grid, np.nan)))
+    changes = mean_changes(terms_by_sum, type(values)(np.append(grid, np.nan)))
     if low == high:
         shares = np.array([1 - missing_share, missing_share])
         return CategoryEffect(name, changes, ["(present)", "(missing)"], shares, 0)
@@ -207,14 +244,16 @@ def _as_datetimes(days: Floats) -> NDArray[np.datetime64]:
 
 def _grid(terms: Iterable[Term], numbers: Floats, low: float, high: float) -> Floats:
     """Where to evaluate a column: at the knots, which is exact, and for a kernel at quantiles."""
-    points = [np.array([low, high])]
+    points, needs_quantiles = [np.array([low, high])], False
     for term in terms:
         if isinstance(term, Binned) and isinstance(term.binning, Intervals):
             points.append(term.binning.cuts)
         elif not isinstance(term, Curve):
-            points.append(np.quantile(numbers, np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
+            needs_quantiles = True
         elif len(term.knots) > 1:
             points.append(term.knots)
+    if needs_quantiles:
+        points.append(np.quantile(numbers, np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
     return np.unique(np.clip(np.concatenate(points), low, high))
 
 
@@ -226,30 +265,18 @@ def _histogram_edges(numbers: Floats, low: float, high: float) -> Floats:
     return np.asarray(low - 0.5 + width * np.arange((high - low) // width + 2))
 
 
-def _mean_changes(terms_by_sum: _TermsBySum, dataset: Dataset, name: str, probes: Values) -> Floats:
-    """Shape (sums, probes): the change in each sum's mean when every row takes a probe's value."""
-    changes = np.zeros((len(terms_by_sum), len(probes)))
-    for terms, sum_indices in TermSums(terms_by_sum).groups:
-        by_term: Any
-        if isinstance(terms[0], ColumnTerm):
-            by_term = [term.contributions({name: probes})[name] for term in terms]
-        else:
-            by_term = _partial_dependence(terms, dataset, name, probes)
-        np.add.at(changes, sum_indices, by_term)
-    return changes
+def _partial_dependence(terms: list[Term], sample: Parsed, name: str, probes: Values) -> Floats:
+    """Shape (terms, probes), for like terms that read a few other columns too."""
+    n_rows = len(sample[name])
+    rows = np.tile(np.arange(n_rows), len(probes))
+    changed = {column: sample[column][rows] for column in terms[0].columns}
+    changed[name] = probes[np.arange(len(probes)).repeat(n_rows)]
 
-
-def _partial_dependence(terms: list[Term], dataset: Dataset, name: str, probes: Values) -> Floats:
-    """Shape (terms, probes), for terms that read other columns too. It uses a sample of rows."""
-    rows = _weighted_sample(dataset, _ROWS_FOR_A_CURVE)
-    changed = dataset.take(np.tile(rows, len(probes))).values
-    changed[name] = probes[np.arange(len(probes)).repeat(len(rows))]
-
-    def mean_scores(parsed: Any) -> Floats:
+    def mean_scores(parsed: Parsed) -> Floats:
         scores = list(terms[0].scores_of_each(terms, parsed))
-        return np.asarray(np.reshape(scores, (len(terms), -1, len(rows))).mean(axis=2))
+        return np.asarray(np.reshape(scores, (len(terms), -1, n_rows)).mean(axis=2))
 
-    return mean_scores(changed) - mean_scores(dataset.take(rows).values)
+    return mean_scores(changed) - mean_scores(sample)
 
 
 def _effect_of_words(terms: list[Term], name: str) -> WordEffect:

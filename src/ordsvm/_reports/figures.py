@@ -13,6 +13,7 @@ from ordsvm._reports import plots
 from ordsvm._reports.document import (
     Block,
     Group,
+    Image,
     Paragraph,
     Styled,
     bullets,
@@ -21,21 +22,23 @@ from ordsvm._reports.document import (
     subheading,
     table,
 )
+from ordsvm._reports.effect_plots import effect_sketch
 from ordsvm._reports.effects import (
     CategoryEffect,
     CurveEffect,
     Effect,
+    Effects,
     WordEffect,
-    effect_of,
     importance_shares,
     threshold_ranges,
 )
 from ordsvm._reports.performance import Performance, RiskCurves, worse_and_better_levels
 from ordsvm._reports.plots import Plot
+from ordsvm._reports.sketches import as_svg
 from ordsvm._reports.wording import interval, level_names, shortened
 
 _LEVELS_WIDTH = 32  # An axis has room for this many letters about a side of the boundary.
-_MOST_COLUMNS = 100  # A page draws this many. Each picture adds about 10 kB to it.
+_MOST_COLUMNS = 100  # A page draws this many. Each picture adds about 4 kB to it.
 _ABOUT_MOVING_THRESHOLDS = (
     " The thresholds move too. Thin lines and dots show the change in the score less that in each "
     "threshold, from the lowest (pale) to the highest (dark): where they part, a column matters "
@@ -87,9 +90,9 @@ class Figures:
     def effect(self, column: Any = None) -> Plot:
         """By default that of the most important column."""
         name = next(iter(self.column_shares)) if column is None else self._find(str(column))
-        effect = effect_of(self.fitted, self._required_rows(), name)
+        effect = Effects(self.fitted, self._required_rows()).of(name)
         if not isinstance(effect, WordEffect):
-            return plots.main_effect(effect, effect.largest_change, has_title=True)
+            return plots.titled_sketch(effect_sketch(effect, effect.largest_change), name)
         words = [*effect.raising, *reversed(effect.lowering)]
         if not words:
             raise InputError(f"Column {quoted(name)} has no curve, categories or words to draw.")
@@ -127,12 +130,13 @@ class Figures:
 def effects_section(figures: Figures, rows: Dataset) -> Block:
     """The part of a page that ranks the columns, and draws the effect of each leading one."""
     fitted, shares, title = figures.fitted, figures.column_shares, "What drives the prediction"
-    effects = []
-    if any(shares.values()) or not fitted.is_parallel:
-        for name in list(shares)[:_MOST_COLUMNS]:
-            effect = effect_of(fitted, rows, name)
-            if not isinstance(effect, WordEffect) or effect.raising or effect.lowering:
-                effects.append(effect)
+    can_move = any(shares.values()) or not fitted.is_parallel
+    leading = list(shares)[:_MOST_COLUMNS] if can_move else []
+    effects = [
+        effect
+        for effect in map(Effects(fitted, rows).of, leading)
+        if not isinstance(effect, WordEffect) or effect.raising or effect.lowering
+    ]
     if not effects:
         return section("effects", title, note("No column moves the score."))
 
@@ -186,7 +190,8 @@ def _effect_figure(fitted: FittedModel, effect: Effect, largest: float) -> Block
         lowering = Group([note("Lower the score"), bullets(effect.lowering)])
         blocks.append(Group([raising, lowering], style="words"))
     else:
-        blocks.append(plots.main_effect(effect, largest).image(f"The change in score with {name}"))
+        svg = as_svg(effect_sketch(effect, largest))
+        blocks.append(Image.of_svg(svg, f"The change in score with {name}"))
         blocks += map(note, _what_is_not_drawn(effect))
     return Group(blocks, "figure")
 

@@ -1,48 +1,44 @@
-"""All that knows Matplotlib: the look that the figures share, and a function to draw each one."""
+"""The look that the figures share, and a function to draw each one with Matplotlib."""
 
-import base64
 import io
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
-from matplotlib import colormaps, rcParams, style
+from matplotlib import rcParams, style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 from rich.cells import cell_len
-from scipy.ndimage import gaussian_filter1d
 
 from ordsvm._records import Floats
 from ordsvm._reports.document import Image
-from ordsvm._reports.effects import CategoryEffect, CurveEffect
 from ordsvm._reports.performance import Performance, RiskCurves
 from ordsvm._reports.result_tables import Comparison
+from ordsvm._reports.sketches import AXIS_GREY, FONT_SIZE, FONTS, GREY, Sketch, draw_sketch
 from ordsvm._reports.wording import MEASURES, distinct_short_names, level_names, shortened
 
 MOST_LEVELS_IN_DETAIL = 12
 _SCORE_BINS = 160
 _FEWEST_ROWS_FOR_A_DENSITY = 8
-_MOST_MARKED_POINTS = 12
 _MOST_BARS = 20
 
-BLUE, ORANGE, GREY, PALE = "#2563a8", "#c2620f", "#5b6675", "#e3e8ef"
-_HISTOGRAM_GREY, _PALE_ORANGE = "#d5dce6", "#fbe9d5"
+BLUE, ORANGE, PALE = "#2563a8", "#c2620f", "#e3e8ef"
+HISTOGRAM_GREY, _PALE_ORANGE = "#d5dce6", "#fbe9d5"
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # A level named "$5 to $10" is no formula.
     "svg.fonttype": "none",  # The browser draws the text, and has fonts for every script.
     "svg.hashsalt": "ordsvm",  # The same run gives the same page.
-    "font.sans-serif": ["Arial", "Liberation Sans", "DejaVu Sans"],
-    "font.size": 9.5,
+    "font.sans-serif": list(FONTS),
+    "font.size": FONT_SIZE,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.edgecolor": "#b8c1cd",
+    "axes.edgecolor": AXIS_GREY,
     "axes.labelcolor": GREY,
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
@@ -79,8 +75,7 @@ class Plot:
             figure.set_gid(_OUR_FIGURE_ID)
             self._draw(figure.add_subplot())
             figure.savefig(svg, format="svg", metadata=_NO_METADATA, transparent=True)
-        encoded = base64.b64encode(svg.getvalue()).decode()
-        return Image(f"data:image/svg+xml;base64,{encoded}", description)
+        return Image.of_svg(svg.getvalue(), description)
 
     def on(self, axes: Axes | None) -> Axes:
         """Draw it on these axes or, with none, on a new figure of pyplot's."""
@@ -208,7 +203,8 @@ def _density(
     else:
         histogram, edges = np.histogram(scores, _SCORE_BINS, limits, weights=weights)
         bandwidth = 0.8 * scores.std() * len(scores) ** -0.2  # This is near Silverman's rule.
-        heights = gaussian_filter1d(histogram, max(bandwidth / (edges[1] - edges[0]), 1.0))
+        steps = np.subtract.outer(edges[1:], edges[1:]) / max(bandwidth, edges[1] - edges[0])
+        heights = np.exp(-(steps**2) / 2) @ histogram
         tops = floor + 0.88 * heights / heights.max()
         axes.fill_between((edges[1:] + edges[:-1]) / 2, floor, tops, color=BLUE, alpha=0.6, lw=0)
 
@@ -232,7 +228,7 @@ def counts(axes: Axes, performance: Performance) -> None:
     _set_size(axes, 9.4, 2.4)
     ranks = np.arange(performance.n_levels)
     expected = performance.weights @ performance.probabilities
-    axes.bar(ranks - 0.2, expected, 0.4, color=_HISTOGRAM_GREY, label="Expected")
+    axes.bar(ranks - 0.2, expected, 0.4, color=HISTOGRAM_GREY, label="Expected")
     axes.bar(ranks + 0.2, performance.confusion.sum(axis=1), 0.4, color=BLUE, label="Observed")
     _name_ticks(axes.xaxis, level_names(performance.fitted), most=12, width=14)
     axes.set(ylabel="Rows")
@@ -264,72 +260,11 @@ def _on_unit_square(axes: Axes, x_title: str, y_title: str) -> None:
 
 
 @_deferred
-def main_effect(
-    axes: Axes, effect: CurveEffect | CategoryEffect, largest: float, has_title: bool = False
-) -> None:
-    """A page draws all effects from −largest to largest, so that their sizes can be compared."""
-    limits = -1.1 * (largest or 1), 1.1 * (largest or 1)
-    if isinstance(effect, CurveEffect):
-        _effect_curve(axes, effect, limits)
-    else:
-        _effect_bars(axes, effect, limits)
-    if has_title:  # A page has a caption instead.
-        _set_size(axes, 4.5, 1.5 * axes.figure.bbox.height / axes.figure.dpi, top=0.88)
-        title = shortened(effect.column, 40)
-        axes.set_title(title, parse_math=False, fontfamily=rcParams["font.family"])
-
-
-def _shaded_margins(effect: CurveEffect | CategoryEffect) -> Iterable[tuple[Floats, Any]]:
-    """Each boundary's changes and its colour, which is darker for a higher one."""
-    shades = colormaps["Greens"](np.linspace(0.4, 1, len(effect.of_margins)))
-    return zip(effect.of_margins, shades, strict=True)
-
-
-def _effect_curve(axes: Axes, effect: CurveEffect, limits: tuple[float, float]) -> None:
-    _set_size(axes, 3.0, 2.1, left=0.2, right=0.93, bottom=0.19, top=0.97)
-    floor, span = limits[0], limits[1] - limits[0]
-    heights = floor + 0.45 * span * effect.shares / effect.shares.max()
-    outline = [floor, *heights.repeat(2), floor]
-    axes.fill(effect.edges.repeat(2), outline, color=_HISTOGRAM_GREY, lw=0)
-    axes.axhline(0, color=GREY, lw=0.6)
-    for changes, color in _shaded_margins(effect):
-        axes.plot(effect.values, changes, color=color, lw=0.8)
-    marker = "o" if len(effect.values) <= _MOST_MARKED_POINTS and not effect.has_steps else ""
-    joins = "steps-post" if effect.has_steps else "default"
-    axes.plot(
-        effect.values, effect.of_score, color=BLUE, lw=2, marker=marker, ms=3.5, drawstyle=joins
-    )
-    if effect.values.dtype.kind == "M":
-        axes.margins(x=0)  # A margin after 9999-12-31, which means "no end", is out of range.
-        dates = AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
-        axes.xaxis.set_major_locator(dates)
-        axes.xaxis.set_major_formatter(ConciseDateFormatter(dates))  # type: ignore[no-untyped-call]
-    else:
-        has_whole_ends = not (effect.values[[0, -1]] % 1).any()
-        axes.xaxis.set_major_locator(MaxNLocator(4, integer=has_whole_ends))
-        axes.ticklabel_format(axis="x", scilimits=(-3, 6))
-    axes.yaxis.set_major_locator(MaxNLocator(4, symmetric=True))
-    axes.set(ylim=limits, ylabel="Change in score")
-
-
-def _effect_bars(axes: Axes, effect: CategoryEffect, limits: tuple[float, float]) -> None:
-    positions, (left, right) = np.arange(len(effect.of_score)), limits
-    height = max(2.1, 0.5 + 0.3 * len(positions))
-    _set_size(axes, 3.0, height, left=0.05, right=0.95, bottom=0.45 / height, top=1)
-    axes.axvline(0, color=GREY, lw=0.6, alpha=0.4)
-    axes.barh(positions - 0.22, (right - left) * effect.shares, 0.9, left, color=PALE)
-    colors = [BLUE if change > 0 else ORANGE for change in effect.of_score]
-    axes.barh(positions, effect.of_score, 0.3, color=colors)
-    for changes, color in _shaded_margins(effect):
-        axes.plot(changes, positions, "o", color=color, ms=3, mec="white", mew=0.3)
-    # Above its bar a name has the whole width. Beside it, long names would be cut alike.
-    for position, category in enumerate(effect.categories):
-        axes.text(left, position - 0.18, shortened(category, 38), size=8.5, va="bottom")
-        share = f"{effect.shares[position]:.0%}"
-        axes.text(right, position - 0.18, share, size=8, color=GREY, ha="right", va="bottom")
-    axes.xaxis.set_major_locator(MaxNLocator(4, symmetric=True))
-    axes.set(xlim=limits, ylim=(len(positions) - 0.6, -0.8), xlabel="Change in score", yticks=[])
-    axes.spines["left"].set_visible(False)
+def titled_sketch(axes: Axes, sketch: Sketch, title: str) -> None:
+    """On its own a sketch is larger than on a page, where it has a caption and no title."""
+    _set_size(axes, 4.5, 1.5 * sketch.size[1], **(sketch.margins | {"top": 0.88}))
+    draw_sketch(axes, sketch)
+    axes.set_title(shortened(title, 40), parse_math=False, fontfamily=rcParams["font.family"])
 
 
 @_deferred
