@@ -1,5 +1,7 @@
 import gzip
+import io
 import sys
+import warnings
 
 import numpy as np
 import openpyxl
@@ -7,7 +9,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from ordsvm import train
+from ordsvm import load, train
 from ordsvm._cli import main
 from ordsvm._io.formats import delimited_rows
 from ordsvm._io.read import read_table
@@ -93,6 +95,46 @@ def test_batches_change_no_explanation(predict, path):
     )
     assert batched == pytest.approx(whole)
     assert len(batched) == 3
+
+
+def test_a_long_explanation_has_the_lines_of_the_frame(predict, model, path, monkeypatch):
+    monkeypatch.setattr("ordsvm._reports.csv_output._CELLS_PER_JOB", 1000)
+    x = np.resize([0.1, 25.0, np.nan, -3.25, 1e-5, 2e-4, 1e10, 1e16, -0.0], N)
+    frame = pd.DataFrame({"x": x, "day": "2020-03-04", "c": np.resize(["a", "b,c"], N)})
+    frame.to_parquet(path)
+    lines = predict("--top", "2", name="explain")[1]
+    written = pd.read_csv(io.BytesIO(b"\n".join(lines)), dtype=str, keep_default_na=False)
+    with warnings.catch_warnings(action="ignore"):
+        expected = load(model).explain(frame.set_axis(range(1, N + 1)), top=2)
+    for name in "row", "prediction", "column", "value":
+        assert written[name].tolist() == list(map(str, expected[name]))
+    assert list(map(float, written.contribution)) == expected.contribution.tolist()
+    of_x = expected[expected.column == "x"]
+    spelled = ["" if np.isnan(cell) else repr(cell).removesuffix(".0") for cell in x.tolist()]
+    assert of_x.value.tolist() == [spelled[row - 1] for row in of_x.row]
+    assert of_x.value.nunique() > 5
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "n/a", "?", "-", " "])
+def test_gaps_among_plain_numbers_change_no_other_row(predict, path, gap):
+    numbers = [(f"{n / 8 - 5}|1/1/2020|a|", 1) for n in range(300)]
+    write(path, *numbers, ("nan|1/1/2020|a|", 1), *numbers)
+    expected = predict()
+    write(path, *numbers, (f"{gap}|1/1/2020|a|", 1), *numbers)
+    assert predict() == expected
+    write(path, *numbers, (f"{gap}|1/1/2020|a|", 1), ("soon|1/1/2020|a|", 1))
+    status, _, said = predict()
+    assert status
+    assert "'soon' on line 303" in said[0]
+
+
+@pytest.mark.parametrize("null", [np.nan, pd.NA, pd.NaT])
+@pytest.mark.parametrize("name", ["x", "day", "c"])
+def test_a_dict_row_takes_any_null_for_none(model, name, null):
+    fitted, row = load(model), {"x": 3.5, "day": pd.Timestamp("2020-03-04 10:30"), "c": "a"}
+    with warnings.catch_warnings(action="ignore"):
+        expected = fitted.latent_score(pd.DataFrame([row | {name: None}]))
+        assert fitted.latent_score(row | {name: null}) == expected
 
 
 def test_libsvm_batches_share_their_columns(predict, path, tmp_path):

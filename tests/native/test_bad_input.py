@@ -144,7 +144,8 @@ CALLS = {
     ),
     "Mixture64": (mixture_block, *MIXTURE, 3, np.zeros((9, N)), 2),
     "Mixture32": (mixture_moments, *MIXTURE, np.ones((N, N)), 2),
-    "csv_lines": (None, np.ones(N, np.uint8), np.arange(N + 1), X),
+    "curve_heights": (None, X[:, 0], np.arange(float(D)), X),
+    "csv_lines": (None, np.ones(N, np.uint8), np.arange(N + 1), EVERY[None], X.T, np.arange(6) > 0),
     "ActivePairs": (active_pairs, *PAIRS),
     "ActivePairs.step": (one_round, 40, np.eye(99), 1e-3, 200, ONES, 2),
 }

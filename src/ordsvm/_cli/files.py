@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 from ordsvm._errors import InputError
-from ordsvm._io.writing import check_writable, expanded, replacing
+from ordsvm._io.writing import Piece, check_writable, expanded, replacing
 
 if TYPE_CHECKING:
     from ordsvm._api import Model
@@ -137,13 +137,14 @@ def _is_piped_in(path: Path) -> bool:
     return False
 
 
-def write_chunks(chunks: Generator[bytes, None, None], output: Path | None) -> None:
+def write_chunks(chunks: Generator[Piece, None, None], output: Path | None) -> None:
     """Write to the file `output`, or to standard output if that is None."""
     with closing(chunks):
         # The first chunk is made before the output is opened, so that a table that cannot be read
         # is not reported as an output that cannot be written.
         first_chunk = next(chunks, b"")
-        with nullcontext(sys.stdout.buffer) if output is None else replacing(output) as file:
+        opened = replacing(output, is_long=True) if output else nullcontext(sys.stdout.buffer)
+        with opened as file:
             file.write(first_chunk)
             file.writelines(chunks)
             file.flush()

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ordsvm._io.buffers import may_hold_letters
 from ordsvm._io.header import Header, HeadRow
 from ordsvm._io.reading import Reading
 from ordsvm._io.skipping import Skipped
@@ -220,6 +221,11 @@ class RowFilter:
             return is_header
         originals = [self._header.names, *(labels for _, labels in self.labels)]
         headers = [list(map(fold, row)) for row in originals]
+        for index, column in enumerate(cells.columns[:_LABEL_COLUMNS]):
+            if all(re.search("[a-z]", row[index]) for row in headers) and not may_hold_letters(
+                column
+            ):
+                return is_header
         # The first two columns rule out nearly all rows, without folding them one by one.
         rows = np.arange(len(cells))
         for index in 0, 1:
@@ -380,6 +386,8 @@ def _labels_of_totals(cells: pa.Table, first_row: int) -> dict[int, tuple[int, s
     labels = {}
     columns = cells.slice(first_row).columns[:_LABEL_COLUMNS]
     for index, column in reversed(list(enumerate(columns))):
+        if not may_hold_letters(column):
+            continue
         # One search of the joined cells is much quicker, and most columns fail it.
         as_one_list = pa.LargeListArray.from_arrays([0, len(column)], column.combine_chunks())
         joined = pc.binary_join(as_one_list, pa.scalar("", column.type))

@@ -3,6 +3,7 @@
 A nested field becomes a column of its own, with a name such as "user.age".
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -111,7 +112,7 @@ class _FewRows(Table):
         return frame_of(self._rows, self._schema)
 
     def plain_cells(self, name: str) -> list[Any] | None:
-        cells = [row[name] for row in self._rows if name in row]
+        cells = [None if _is_null(row[name]) else row[name] for row in self._rows if name in row]
         is_plain = len(cells) == len(self._rows) and not self.reading.missing_codes(name)
         return cells if is_plain else None
 
@@ -121,6 +122,11 @@ class _FewRows(Table):
     def require(self, names: Any) -> None:
         if not all(name in self._rows[0] for name in names):
             super().require(names)
+
+
+def _is_null(cell: Any) -> bool:
+    """Whether the cell is what a row taken from a frame has in place of None."""
+    return cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and math.isnan(cell))
 
 
 def _holds_columns(source: Mapping[Any, Any], schema: Schema) -> bool:

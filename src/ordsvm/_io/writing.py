@@ -4,10 +4,16 @@ import errno
 import os
 import secrets
 import shutil
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+Piece = bytes | memoryview  # of a file
+
+_SECONDS_BETWEEN_SYNCS = 0.25
 
 
 def expanded(path: Path) -> Path:
@@ -26,7 +32,7 @@ def check_writable(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
+def replacing(path: Path, is_long: bool = False) -> Iterator[BinaryIO]:
     """Open a draft that takes the place of `path` only if the block ends well."""
     if _is_stream(path := expanded(path)):
         with path.open("wb") as stream:
@@ -34,10 +40,29 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         return
     with _draft_beside(path) as draft:
         with draft.open("wb") as file:
-            yield file
+            with _syncing(file) if is_long else nullcontext():
+                yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path.resolve())
+
+
+@contextmanager
+def _syncing(file: BinaryIO) -> Iterator[None]:
+    """Have the disk store a long file while it is written, so that little is left for the end."""
+    is_done = threading.Event()
+
+    def sync_now_and_then() -> None:
+        while not is_done.wait(_SECONDS_BETWEEN_SYNCS):
+            os.fsync(file.fileno())
+
+    with ThreadPoolExecutor(1) as pool:
+        syncs = pool.submit(sync_now_and_then)
+        try:
+            yield
+        finally:
+            is_done.set()
+        syncs.result()  # A failed write is reported to only one sync.
 
 
 def _is_stream(path: Path) -> bool:

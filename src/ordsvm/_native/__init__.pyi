@@ -255,8 +255,17 @@ def add_shapley_shares(
     result: _Floats,
 ) -> None: ...
 
-# csv_lines.cpp: figures as lines of CSV.
-def csv_lines(text: NDArray[np.uint8], starts: NDArray[Any], figures: _Floats) -> bytes: ...
+# curves.cpp: piecewise-linear curves.
+def curve_heights(x: _Floats, knots: _Floats, values: _Floats) -> _Floats: ...
+
+# csv_lines.cpp: texts and figures as lines of CSV.
+def csv_lines(
+    text: NDArray[np.uint8],
+    starts: NDArray[Any],
+    codes: NDArray[Any],
+    figures: _Floats,
+    is_figure: NDArray[np.bool_],
+) -> NDArray[np.uint8]: ...
 
 # selection.cpp and steps.cpp: SMO.
 class ActivePairs:

@@ -20,4 +20,5 @@ NB_MODULE(ORDSVM_MODULE, module) {  // NOLINT: the macro is nanobind's
     ordsvm::bind_grids(module);
     ordsvm::bind_mixture(module);
     ordsvm::bind_csv_lines(module);
+    ordsvm::bind_curves(module);
 }

@@ -21,5 +21,6 @@ void bind_smo(const nanobind::module_& module);
 void bind_grids(nanobind::module_& module);
 void bind_mixture(nanobind::module_& module);
 void bind_csv_lines(nanobind::module_& module);
+void bind_curves(nanobind::module_& module);
 
 }  // namespace ordsvm

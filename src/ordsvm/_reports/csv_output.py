@@ -5,13 +5,13 @@ comes only once the first batch has scored, so a table that is wrong from the st
 """
 
 import io
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from operator import call
 from pathlib import Path
 from typing import Any
 
@@ -21,67 +21,92 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ordsvm import _native
-from ordsvm._columns.formats.cells import cell_texts
+from ordsvm._columns.formats.cells import cell_texts, matches
 from ordsvm._errors import InputError, needing_extra
+from ordsvm._io.buffers import first_bytes, text_buffers
 from ordsvm._io.read import read_stream
 from ordsvm._io.reading import Reading
 from ordsvm._io.table import Table
 from ordsvm._io.text import fold, quoted
-from ordsvm._io.writing import replacing
+from ordsvm._io.writing import Piece, replacing
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.threshold_model import Predictions
-from ordsvm._records import Floats
-from ordsvm._reports.explanation import explanation, importance
+from ordsvm._reports.explanation import Coded, Explanation, Field, importance
 
-Pieces = Generator[bytes, None, None]  # The successive pieces of a file.
+Pieces = Generator[Piece, None, None]  # The successive pieces of a file.
+Job = Callable[[], Piece]  # It gives the lines of some consecutive rows, and may run on any thread.
 
-_ROWS_PER_WRITE = 20_000
-_CELLS_PER_JOB = 50_000  # So few stay in the processor's cache.
-_COMMA, _LINE_END, _NOTHING = map(pa.scalar, (",", "\n", ""))
+_CELLS_PER_JOB = 100_000  # So few stay in the processor's cache.
+_CELLS_PER_LINE = 5  # An explanation's line has more, but most repeat those of the line above.
+_MOST_WAITING_JOBS = 8
 _FORMULA = r"^[\s\pZ\pC]*[=+\-@＝＋－＠]"
 _SIGNS_OR_NUMBER = r"^ *([+-]+|[+-]?[\d.,]+([eE][+-]?\d+)?%?) *$"
+_CAN_START_FORMULA = np.array([not 32 < byte < 127 or chr(byte) in "=+-@" for byte in range(256)])
 
 
 def prediction_csv(
     fitted: FittedModel, path: Path, keep: Sequence[str], reading: Reading
 ) -> Pieces:
-    """Formatting the numbers is half the work, so threads do it while the next batch is read."""
-    pending: Iterator[bytes] = iter(())
-    with (
-        _batches(fitted, path, reading, keep) as batches,
-        ThreadPoolExecutor(pa.cpu_count()) as pool,
-    ):
-        try:
-            for index, batch in enumerate(batches):
-                predictions = fitted.predictions(fitted.parse(batch))
-                kept = list(dict.fromkeys(map(batch.find, keep)))
-                if index == 0:
-                    yield header_line(fitted, kept)
-                jobs = _formatting_jobs(fitted, predictions, [batch.column(name) for name in kept])
-                yield from pending
-                pending = pool.map(call, jobs)
-        except InputError:
-            yield from pending  # The batches above the fault are sound.
-            raise
-        yield from pending
+    def jobs(batches: Iterator[Table]) -> Iterator[Job]:
+        for index, batch in enumerate(batches):
+            predictions = fitted.predictions(fitted.parse(batch))
+            kept = list(dict.fromkeys(map(batch.find, keep)))
+            if index == 0:
+                yield partial(header_line, fitted, kept)
+            yield from _prediction_jobs(fitted, predictions, [batch.column(name) for name in kept])
+
+    with _batches(fitted, path, reading, keep) as batches:
+        yield from _on_threads(jobs(batches))
 
 
 def explanation_csv(
     fitted: FittedModel, path: Path, top: int | None, worse: str | None, reading: Reading
 ) -> Pieces:
-    first_row = 1
-    with _batches(fitted, path, reading) as batches:
+    def lines(explanation: Explanation, rows: slice) -> Piece:
+        return csv_lines(list(explanation.fields(rows).values()))
+
+    def jobs(batches: Iterator[Table]) -> Iterator[Job]:
+        first_row = 1
         for index, batch in enumerate(batches):
             labels = pd.RangeIndex(first_row, first_row + len(batch))
-            lines = explanation(fitted, batch, labels, top, worse)
-            yield from _frame_csv(lines, with_header=index == 0)
+            explanation = Explanation(fitted, batch, labels, top, worse)
+            if index == 0:
+                yield partial(_line_of, list(explanation.fields(slice(0))))
+            lines_per_row = min(len(fitted.names), top + 1) if top else len(fitted.names)
+            for rows in _spans(len(batch), _CELLS_PER_LINE * lines_per_row):
+                yield partial(lines, explanation, rows)
             first_row += len(batch)
+
+    with _batches(fitted, path, reading) as batches:
+        yield from _on_threads(jobs(batches))
 
 
 def importance_csv(fitted: FittedModel, path: Path, reading: Reading) -> Pieces:
     with _batches(fitted, path, reading) as batches:
         by_column = importance(fitted, map(fitted.parse, batches))
-    yield from _frame_csv(by_column.reset_index(), with_header=True)
+    yield _line_of(["column", "importance"])
+    yield csv_lines([_texts(by_column.index.tolist()), by_column.to_numpy()])
+
+
+def _on_threads(jobs: Iterator[Job]) -> Pieces:
+    """The jobs' lines, in order. Threads format them while this one reads and scores more rows."""
+    waiting: deque[Future[Piece]] = deque()
+    with ThreadPoolExecutor(max(1, pa.cpu_count() - 1)) as pool:
+        try:
+            for job in jobs:
+                waiting.append(pool.submit(job))
+                while waiting and (len(waiting) > _MOST_WAITING_JOBS or waiting[0].done()):
+                    yield waiting.popleft().result()
+        except InputError:
+            yield from map(Future.result, waiting)  # The batches above the fault are sound.
+            raise
+        yield from map(Future.result, waiting)
+
+
+def _spans(n_rows: int, cells_per_row: int) -> Iterator[slice]:
+    """The rows of each job."""
+    step = 1 + _CELLS_PER_JOB // cells_per_row
+    return (slice(start, start + step) for start in range(0, n_rows, step))
 
 
 @contextmanager
@@ -97,82 +122,89 @@ def header_line(fitted: FittedModel, kept: Sequence[str]) -> bytes:
     """A kept column that has the name of an output gets a prefix."""
     outputs = {fold(name) for name in fitted.outputs}
     inputs = [f"input_{name}" if fold(name) in outputs else name for name in kept]
-    names = _text_cells(pa.array([*inputs, *fitted.outputs])).to_pylist()
-    return (",".join(names) + "\n").encode()
+    return _line_of([*inputs, *fitted.outputs])
 
 
 def prediction_lines(
     fitted: FittedModel, predictions: Predictions, kept: Sequence[pd.Series]
 ) -> Iterator[bytes]:
     """The lines below the header, formatted on this thread."""
-    return (job() for job in _formatting_jobs(fitted, predictions, kept))
+    return (bytes(job()) for job in _prediction_jobs(fitted, predictions, kept))
 
 
-def _formatting_jobs(
+def _prediction_jobs(
     fitted: FittedModel, predictions: Predictions, kept: Sequence[pd.Series]
-) -> list[Callable[[], bytes]]:
-    """Each job gives the lines of some consecutive rows, and may run on any thread."""
-    level_cells = _text_cells(pa.array([str(level) for level in fitted.scale.levels.tolist()]))
+) -> list[Job]:
+    level_texts = pa.array([str(level) for level in fitted.scale.levels.tolist()])
     kept_texts = [cell_texts(column) for column in kept]
 
-    def lines(rows: slice) -> bytes:
+    def lines(rows: slice) -> Piece:
         part = predictions[rows]
-        inputs = [_text_cells(texts[rows]) for texts in kept_texts]
-        levels = [level_cells.take(ranks) for ranks in (part.ranks(), *part.range_ends())]
+        inputs = [Coded(texts[rows], np.arange(len(part))) for texts in kept_texts]
+        levels = [Coded(level_texts, ranks) for ranks in (part.ranks(), *part.range_ends())]
         points = [fitted.points(part.scores)] if fitted.policy.scaling else []
-        numbers = np.column_stack([part.scores, *points, part.probabilities()])
-        return with_figures([*inputs, *levels], numbers)
+        return csv_lines([*inputs, *levels, part.scores, *points, *part.probabilities().T])
 
-    step = 1 + _CELLS_PER_JOB // (len(kept) + len(fitted.outputs))
-    return [
-        partial(lines, slice(start, start + step)) for start in range(0, len(predictions), step)
-    ]
+    cells_per_row = len(kept) + len(fitted.outputs)
+    return [partial(lines, rows) for rows in _spans(len(predictions), cells_per_row)]
 
 
-def _frame_csv(frame: pd.DataFrame, with_header: bool) -> Iterator[bytes]:
-    """The frame's column names are our own, so they need no quoting."""
-    if with_header:
-        yield ",".join(frame.columns).encode() + b"\n"
-    for start in range(0, len(frame), _ROWS_PER_WRITE):
-        batch = frame.iloc[start : start + _ROWS_PER_WRITE]
-        yield joined([_column_cells(batch[name]) for name in batch])
+def csv_lines(fields: Sequence[Field]) -> memoryview:
+    """The lines of these fields. NaN is an empty cell, and a text with a separator is quoted."""
+    texts, codes, figures, is_figure = [pa.array([""], pa.large_string())], [], [], []
+    n_texts = 1
+    for field in map(_as_texts_or_figures, fields):
+        is_figure.append(not isinstance(field, Coded))
+        if isinstance(field, Coded):
+            texts.append(field.values.cast(pa.large_string()))
+            codes.append(field.codes + n_texts)
+            n_texts += len(field.values)
+        else:
+            figures.append(field)
+    n_lines = len((codes or figures)[0])
+    return _native.csv_lines(
+        *text_buffers(_without_formulas(pa.concat_arrays(texts))),
+        np.array(codes, np.intp).reshape(len(codes), n_lines),
+        np.array(figures, np.float64).reshape(len(figures), n_lines),
+        np.array(is_figure),
+    ).data
 
 
-def _column_cells(column: pd.Series) -> pa.Array:
-    if column.dtype.kind == "f":
-        return figure_cells(column.to_numpy())
-    # Values repeat from line to line, so each is checked and quoted once.
-    texts = cell_texts(column).dictionary_encode()
-    return _text_cells(texts.dictionary).take(texts.indices)
+def _as_texts_or_figures(field: Field) -> Field:
+    """The field as an array of floats, or coded with no more texts than it has lines."""
+    if not isinstance(field, Coded):
+        return field
+    values, codes = field
+    if not isinstance(values, pa.Array):
+        if values.dtype.kind == "f":
+            return np.asarray(values[codes])
+        values = cell_texts(pd.Series(values))
+    if len(values) > len(codes):
+        return Coded(values.take(codes), np.arange(len(codes)))
+    return Coded(values, codes)
 
 
-def joined(columns: Sequence[pa.Array]) -> bytes:
-    """The lines of these columns of cells. A null is an empty cell."""
-    rows = pc.binary_join_element_wise(*columns, _COMMA, null_handling="replace")
-    lines = pc.binary_join_element_wise(rows, _NOTHING, _LINE_END)
-    return bytes(lines.buffers()[2])
+def _without_formulas(texts: pa.Array) -> pa.Array:
+    """Put an apostrophe before what looks like a formula."""
+    # Patterns are slow, and the first byte clears most texts.
+    is_formula = _CAN_START_FORMULA[first_bytes(texts, if_empty="0")]
+    suspects = texts.filter(is_formula)
+    is_harmful = ~matches(suspects, _SIGNS_OR_NUMBER)
+    if is_harmful.any():
+        is_harmful &= matches(suspects, _FORMULA)
+    if not is_harmful.any():
+        return texts
+    is_formula[is_formula] = is_harmful
+    marked = pc.binary_replace_slice(suspects.filter(is_harmful), 0, 0, "'")
+    return pc.replace_with_mask(texts, pa.array(is_formula), marked)
 
 
-def with_figures(columns: Sequence[pa.Array], numbers: Floats) -> bytes:
-    """The same as `joined` with each column of numbers added, in a third of the time."""
-    rows = pc.binary_join_element_wise(*columns, _COMMA, null_handling="replace")
-    _, starts, text = rows.buffers()
-    starts = np.frombuffer(starts, np.int32, len(rows) + 1)
-    return _native.csv_lines(np.frombuffer(text, np.uint8, starts[-1]), starts, numbers)
+def _texts(texts: Sequence[str]) -> Coded:
+    return Coded(pa.array(texts, pa.string()), np.arange(len(texts)))
 
 
-def figure_cells(numbers: Floats) -> pa.Array:
-    return pa.array(numbers, from_pandas=True).cast(pa.string())
-
-
-def _text_cells(texts: pa.Array) -> pa.Array:
-    """Put an apostrophe before what looks like a formula, and quote what holds a separator."""
-    is_formula = pc.and_not(
-        pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _SIGNS_OR_NUMBER)
-    )
-    texts = pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)
-    in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(texts, '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(texts, r'[",;\t\r\n]'), in_quotes, texts)
+def _line_of(texts: Sequence[str]) -> bytes:
+    return bytes(csv_lines([_texts([text]) for text in texts]))
 
 
 def write_card(card: pd.DataFrame, path: Path) -> None:
@@ -198,10 +230,8 @@ def _card_as_csv(rows: list[list[Any]]) -> bytes:
     def as_text(value: Any) -> str:
         return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
 
-    columns = [
-        _text_cells(pa.array(list(map(as_text, cells)))) for cells in zip(*rows, strict=True)
-    ]
-    return "\N{BYTE ORDER MARK}".encode() + joined(columns)  # By this mark Excel knows UTF-8.
+    columns = [_texts(list(map(as_text, cells))) for cells in zip(*rows, strict=True)]
+    return "\N{BYTE ORDER MARK}".encode() + csv_lines(columns)  # By this mark Excel knows UTF-8.
 
 
 def _card_as_workbook(rows: list[list[Any]]) -> bytes:

@@ -5,18 +5,18 @@ threshold that decides the row.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from msgspec import structs
-from numpy.typing import NDArray
 
 from ordsvm._columns.formats.cells import cell_texts
 from ordsvm._columns.levels import ranks_from_scores
@@ -26,9 +26,9 @@ from ordsvm._errors import InputError, check_choice
 from ordsvm._io.table import Table
 from ordsvm._model.decision import MEDIAN
 from ordsvm._model.fitted_model import FittedModel
-from ordsvm._model.margin import Decided
 from ordsvm._model.policy import ENDS, Reason
 from ordsvm._model.terms import KernelSum, Term, Weights
+from ordsvm._model.threshold_model import Predictions
 from ordsvm._records import Floats, Indices
 from ordsvm._reports.scorecard import points_of_contributions
 
@@ -59,62 +59,111 @@ def lines_asked(
     return reasons, fitted.policy.worse_end(worse)
 
 
+class Coded(NamedTuple):
+    """A field whose lines share values. Line i has `values[codes[i]]`."""
+
+    values: Any  # a NumPy array, a pandas index, or an Arrow array of texts
+    codes: Indices
+
+
+Field = Coded | Floats
+
+
 def explanation(
     fitted: FittedModel, table: Table, labels: pd.Index, top: int | None, worse: str | None = None
 ) -> pd.DataFrame:
+    """The lines of an `Explanation`, as a frame."""
+    fields = Explanation(fitted, table, labels, top, worse).fields(slice(None))
+    return pd.DataFrame({name: _expanded(field) for name, field in fields.items()}, copy=False)
+
+
+def _expanded(field: Field) -> Any:
+    if not isinstance(field, Coded):
+        return field
+    values, codes = field
+    # The dtype is inferred before the values are repeated, which is much quicker.
+    series = values.to_pandas() if isinstance(values, pa.Array) else pd.Series(values)
+    return series.array.take(codes)
+
+
+class Explanation:
     """A line for each row and column. With `worse`, only the reasons have lines.
 
-    `labels` name the table's rows.
+    `labels` name the table's rows. The contributions are computed at once, and the lines on demand.
     """
-    if worse is not None:
-        check_choice(worse, "worse", tuple(ENDS))
-    if top is not None and not (isinstance(top, Integral) and top > 0):
-        raise InputError(f"top must be a whole number above zero, not {top!r}.")
 
-    parsed, n_rows = fitted.parse(table), len(table)
-    margin, worse_end = fitted.margin, worse or fitted.policy.worse
-    decided = margin.decide(parsed, worse_end)
-    sources = np.zeros(n_rows, np.intp) if margin.is_score else decided.sources
-    contributions, baselines = _contributions(fitted, parsed, sources), margin.baselines(decided)
-    strengths = margin.reasons(decided, contributions, worse_end) if worse_end else None
+    def __init__(
+        self,
+        fitted: FittedModel,
+        table: Table,
+        labels: pd.Index,
+        top: int | None,
+        worse: str | None = None,
+    ) -> None:
+        if worse is not None:
+            check_choice(worse, "worse", tuple(ENDS))
+        if top is not None and not (isinstance(top, Integral) and top > 0):
+            raise InputError(f"top must be a whole number above zero, not {top!r}.")
+        self._fitted, self._labels = fitted, labels.to_flat_index()
+        self._top, self._only_reasons = top, worse is not None
 
-    # Each line has a row, a column and a contribution.
-    if worse and strengths is not None:
-        rows, columns = _strongest_reasons(strengths, top)
-        line_contributions = contributions[rows, columns]
-    else:
-        rows, columns, line_contributions = _largest_contributions(contributions, top)
+        parsed, margin = fitted.parse(table), fitted.margin
+        worse_end = worse or fitted.policy.worse
+        decided = margin.decide(parsed, worse_end)
+        sources = np.zeros(len(table), np.intp) if margin.is_score else decided.sources
+        contributions = _contributions(fitted, parsed, sources)
+        self._decided, self._contributions = decided, contributions
+        self._baselines = margin.baselines(decided)
+        self._strengths = margin.reasons(decided, contributions, worse_end) if worse_end else None
+        self._cells = _ShownCells(table, fitted.names)
+        self._words = _weightiest_words(fitted, parsed, sources)
 
-    scores, levels = decided.predictions.scores, fitted.scale.levels
-    to_lower, to_upper = _distances_to_limits(fitted, decided)
-    fields = {
-        "row": labels.to_flat_index()[rows],
-        "prediction": levels[decided.ranks][rows],
-        "score": scores[rows],
-        "to_lower": to_lower[rows],
-        "to_upper": to_upper[rows],
-        "baseline": baselines[rows],
-        "column": np.array([*fitted.names, OTHERS], dtype=object)[columns],
-        "value": _cells(fitted, table)[rows, columns],
-        "contribution": line_contributions,
-        "words": _weightiest_words(fitted, parsed, sources)[rows, columns],
-    }
-    if fitted.shifts:
-        typical = ranks_from_scores(scores, fitted.thresholds)
-        fields["typical_prediction"] = levels[typical][rows]
-        fields["thresholds_decided"] = (typical != MEDIAN.ranks(decided.predictions))[rows]
-    if not margin.is_score:
-        fields["boundary"] = levels[decided.boundaries][rows]
-        fields["margin"] = (baselines + contributions.sum(axis=1))[rows]
-    if fitted.policy.scaling:
-        fields["points"] = fitted.points(scores[rows])
-    if (points := points_of_contributions(fitted, columns, line_contributions)) is not None:
-        fields["column_points"] = points
-    if strengths is not None:
-        # The padding is for the line of the other columns, which is never a reason.
-        is_reason = np.pad(strengths > 0, [(0, 0), (0, 1)])[rows, columns]
-        fields |= _reason_fields(fitted, np.where(is_reason, columns, -1), bool(worse))
-    return pd.DataFrame(fields)
+    def fields(self, span: slice) -> dict[str, Field]:
+        """The lines of some consecutive rows, by field. This may run on any thread."""
+        fitted, decided = self._fitted, self._decided
+        predictions, ranks = decided.predictions[span], decided.ranks[span]
+        contributions, baselines = self._contributions[span], self._baselines[span]
+        strengths = None if self._strengths is None else self._strengths[span]
+
+        # Each line has a row, a column and a contribution.
+        if self._only_reasons and strengths is not None:
+            rows, columns = _strongest_reasons(strengths, self._top)
+            line_contributions = contributions[rows, columns]
+        else:
+            rows, columns, line_contributions = _largest_contributions(contributions, self._top)
+
+        scores, levels = predictions.scores, fitted.scale.levels
+        to_lower, to_upper = _distances_to_limits(fitted, predictions, ranks)
+        fields: dict[str, Field] = {
+            "row": Coded(self._labels[span], rows),
+            "prediction": Coded(levels, ranks[rows]),
+            "score": scores[rows],
+            "to_lower": to_lower[rows],
+            "to_upper": to_upper[rows],
+            "baseline": baselines[rows],
+            "column": Coded(pa.array([*fitted.names, OTHERS]), columns),
+            "value": self._cells.at(rows + (span.start or 0), columns),
+            "contribution": line_contributions,
+            "words": Coded(self._words.values, self._words.codes[span][rows, columns]),
+        }
+        if fitted.shifts:
+            typical = ranks_from_scores(scores, fitted.thresholds)
+            differs = (typical != MEDIAN.ranks(predictions)).astype(np.intp)
+            fields["typical_prediction"] = Coded(levels, typical[rows])
+            fields["thresholds_decided"] = Coded(np.array([False, True]), differs[rows])
+        if not fitted.margin.is_score:
+            fields["boundary"] = Coded(levels, decided.boundaries[span][rows])
+            fields["margin"] = (baselines + contributions.sum(axis=1))[rows]
+        if fitted.policy.scaling:
+            fields["points"] = Coded(fitted.points(scores), rows)
+        if (points := points_of_contributions(fitted, columns, line_contributions)) is not None:
+            fields["column_points"] = points
+        if strengths is not None:
+            # The padding is for the line of the other columns, which is never a reason.
+            is_reason = np.pad(strengths > 0, [(0, 0), (0, 1)])[rows, columns]
+            reason_columns = np.where(is_reason, columns, len(fitted.names))
+            fields |= _reason_fields(fitted, reason_columns, self._only_reasons)
+        return fields
 
 
 def _largest_contributions(
@@ -137,25 +186,55 @@ def _strongest_reasons(strengths: Floats, top: int | None) -> tuple[Indices, Ind
     return rows, ranked[rows, positions]
 
 
-def _distances_to_limits(fitted: FittedModel, decided: Decided) -> tuple[Floats, Floats]:
+def _distances_to_limits(
+    fitted: FittedModel, predictions: Predictions, ranks: Indices
+) -> tuple[Floats, Floats]:
     """From each score to the two limits of its level. They are NaN if a cost decides."""
-    scores, ranks = decided.predictions.scores, decided.ranks
+    scores = predictions.scores
     edges = np.full((len(ranks), len(fitted.scale) + 1), np.nan)
-    if (limits := fitted.rule.score_limits(decided.predictions.thresholds)) is not None:
+    if (limits := fitted.rule.score_limits(predictions.thresholds)) is not None:
         edges[:, 1:-1] = limits
     rows = np.arange(len(ranks))
     return scores - edges[rows, ranks], edges[rows, ranks + 1] - scores
 
 
-def _cells(fitted: FittedModel, table: Table) -> NDArray[np.object_]:
-    """The table's text, and an empty last column for the line of the other columns."""
-    texts = [cell_texts(table.column(name)).to_numpy(zero_copy_only=False) for name in fitted.names]
-    return np.column_stack([*texts, np.full(len(table), "", object)])
+class _ShownCells:
+    """A table's cells as text. Floats are slow to spell, so only those that get a line are."""
+
+    def __init__(self, table: Table, names: Sequence[str]) -> None:
+        floats, texts, starts = [np.empty(0)], [pa.array([""], pa.large_string())], []
+        is_float = []
+        for column in map(table.column, names):
+            is_float.append(column.dtype == np.float64)
+            if is_float[-1]:
+                starts.append((len(floats) - 1) * len(table))
+                floats.append(column.to_numpy())
+            else:
+                starts.append(1 + (len(texts) - 1) * len(table))
+                texts.append(cell_texts(column).cast(pa.large_string()))
+        # The columns stand end to end. The first text is the empty one of the other columns' line.
+        self._floats, self._texts = np.concatenate(floats), pa.concat_arrays(texts)
+        self._starts, self._is_float = np.array([*starts, 0]), np.array([*is_float, False])
+
+    def at(self, rows: Indices, columns: Indices) -> Coded:
+        """The cell of each line. A column past the last gives an empty text."""
+        places = np.where(columns == len(self._starts) - 1, 0, self._starts[columns] + rows)
+        if not len(self._floats):
+            return Coded(self._texts, places)
+        is_float = self._is_float[columns]
+        floats = cell_texts(pd.Series(self._floats[places[is_float]])).cast(pa.large_string())
+        texts = self._texts.take(places[~is_float])
+        codes = np.empty_like(places)
+        codes[is_float], codes[~is_float] = np.split(np.arange(len(places)), [len(floats)])
+        return Coded(pa.concat_arrays([floats, texts]), codes)
 
 
-def _weightiest_words(fitted: FittedModel, parsed: Parsed, sources: Indices) -> NDArray[np.object_]:
-    """Shape (rows, columns + 1). Only a term of weights gives a word a weight of its own."""
-    listings = np.full((len(sources), len(fitted.names) + 1), "", object)
+def _weightiest_words(fitted: FittedModel, parsed: Parsed, sources: Indices) -> Coded:
+    """The codes have the shape (rows, columns + 1).
+
+    Only a term of weights gives a word a weight of its own.
+    """
+    words_by_cell: dict[tuple[int, int], list[str]] = defaultdict(list)
     for source in np.flatnonzero(np.bincount(sources)).tolist():
         for term in fitted.margin.terms[source]:
             if not (isinstance(term, Weights) and isinstance(tfidf := term.transform, Tfidf)):
@@ -164,9 +243,11 @@ def _weightiest_words(fitted: FittedModel, parsed: Parsed, sources: Indices) -> 
             documents = parsed[tfidf.column][rows]
             assert isinstance(documents, Documents)
             for document, word, weight in _top_words(tfidf, term.coef, documents):
-                separator = ", " if listings[rows[document], column] else ""
-                listings[rows[document], column] += f"{separator}{word} ({weight:+.3f})"
-    return listings
+                words_by_cell[rows[document], column].append(f"{word} ({weight:+.3f})")
+    codes = np.zeros((len(sources), len(fitted.names) + 1), np.intp)
+    for code, cell in enumerate(words_by_cell, 1):
+        codes[cell] = code
+    return Coded(pa.array(["", *map(", ".join, words_by_cell.values())]), codes)
 
 
 def _top_words(
@@ -182,14 +263,14 @@ def _top_words(
     return zip(indices[kept], words, contributions[kept], strict=True)
 
 
-def _reason_fields(fitted: FittedModel, columns: Indices, only_reasons: bool) -> dict[str, Any]:
-    """`columns` has each line's column, or -1 if the line is no reason."""
+def _reason_fields(fitted: FittedModel, columns: Indices, only_reasons: bool) -> dict[str, Field]:
+    """`columns` has each line's column, or one past the last if the line is no reason."""
     reasons = [*map(fitted.policy.reason, fitted.names), Reason("")]
-    fields = {}
+    fields: dict[str, Field] = {}
     if fitted.policy.reasons or not only_reasons:
-        fields["reason_code"] = np.array([reason.code for reason in reasons], object)[columns]
+        fields["reason_code"] = Coded(pa.array([reason.code for reason in reasons]), columns)
     if any(reason.wording for reason in reasons):
-        fields["reason_wording"] = np.array([reason.wording for reason in reasons], object)[columns]
+        fields["reason_wording"] = Coded(pa.array([reason.wording for reason in reasons]), columns)
     return fields
 
 

@@ -23,7 +23,8 @@ from ordsvm._columns.formats.cells import (
 )
 from ordsvm._columns.formats.format import is_denominator
 from ordsvm._errors import InputError
-from ordsvm._io.text import quoted
+from ordsvm._io.buffers import first_bytes
+from ordsvm._io.text import MISSING_NUMBER_WORDS, quoted
 from ordsvm._records import Floats
 
 # These three are keyed by the decimal mark.
@@ -36,6 +37,7 @@ GRAMMARS = {
     point: rf"^[+-]?(({whole})([{point}]\d*)?|[{point}]\d+)(e[+-]?\d+)?$"
     for point, whole in _WHOLE_PARTS.items()
 }
+_CAN_START_NUMBER = np.array([chr(byte) in "-0123456789" for byte in range(256)])
 # Only a currency may come first, since "Room 12" is a name.
 _CURRENCY = r"[a-z]{0,2}\p{Sc}|%|usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|zar|kr|rs|rp"
 _AMOUNT = (
@@ -105,6 +107,24 @@ def plain_numbers(cells: Cells) -> Floats | None:
     with suppress(pa.ArrowInvalid):
         _floats(cells.text[:100])  # Arrow is slow to fail on a whole column of words
         return _floats(cells.text)
+    return None
+
+
+def plain_numbers_with_gaps(cells: Cells) -> Floats | None:
+    """Each row's value, if it is as programs write it, or missing as in an empty cell or NA."""
+    if not cells.is_text:
+        return None
+    with suppress(pa.ArrowInvalid):
+        for texts in cells.text[:100].fill_null(""), cells.text.fill_null(""):
+            is_number = _CAN_START_NUMBER[first_bytes(texts, if_empty=" ")]
+            gaps = texts.filter(~is_number).unique().to_pylist()
+            if not all(gap.lower() in MISSING_NUMBER_WORDS for gap in gaps):
+                return None
+            numbers = _floats(texts.filter(is_number))
+        if np.isfinite(numbers).all():  # Arrow also reads words such as -inf.
+            values = np.full(len(is_number), np.nan)
+            values[is_number] = numbers
+            return values
     return None
 
 

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ordsvm._columns.formats.format import Format
 from ordsvm._errors import InputError
+from ordsvm._io.buffers import text_buffers
 from ordsvm._io.skipping import BadCellsError
 from ordsvm._io.table import Table
 from ordsvm._io.text import MISSING_NUMBER_WORDS, quoted
@@ -152,13 +153,7 @@ def normalised(texts: pa.Array) -> pa.Array:
 
 def joined_bytes(cells: pa.Array) -> bytes:
     """All the cells end to end. One search of them is much quicker than one for each."""
-    cells = cells.drop_null() if cells.null_count else cells
-    _, starts, text = cells.buffers()
-    if not (len(cells) and text):
-        return b""
-    offset_type = np.int64 if pa.types.is_large_string(cells.type) else np.int32
-    ends = np.frombuffer(starts, offset_type, cells.offset + len(cells) + 1)
-    return bytes(text[int(ends[cells.offset]) : int(ends[-1])])
+    return text_buffers(cells.drop_null() if cells.null_count else cells)[0].tobytes()
 
 
 def _quick_pattern(pattern: str, cells: pa.Array) -> str:
@@ -186,9 +181,25 @@ def groups_of(spellings: pa.Array, pattern: str) -> dict[str, pa.Array]:
 
 def cell_texts(column: pd.Series) -> pa.Array:
     """The cells as they are shown back to the user."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "mM":
+    numpy_kind = column.dtype.kind if isinstance(column.dtype, np.dtype) else None
+    if numpy_kind in ("i", "u"):
+        return pa.array(column.to_numpy()).cast(pa.string())
+    if column.dtype == np.float64:
+        # Arrow is much quicker than Python, and the two spell alike what needs no exponent.
+        sizes = np.abs(values := column.to_numpy())
+        texts = pa.array(values, from_pandas=True).cast(pa.string()).fill_null("")
+        if not (is_extreme := ((sizes > 0) & (sizes < 1e-4)) | (sizes >= 1e10)).any():
+            return texts
+        return pc.replace_with_mask(texts, is_extreme, _spelled_by_pandas(column[is_extreme]))
+    if numpy_kind in ("m", "M"):
         # pandas would write a cell in a form that depends on the others in its batch.
-        column = column.map(lambda time: str(time).removesuffix(" 00:00:00"), na_action="ignore")
+        codes, times = column.factorize()
+        spellings = [str(time).removesuffix(" 00:00:00") for time in times]
+        return pa.array([*spellings, ""]).take(np.where(codes < 0, len(times), codes))
+    return _spelled_by_pandas(column)
+
+
+def _spelled_by_pandas(column: pd.Series) -> pa.Array:
     text = column.astype("string[pyarrow]")
     if column.dtype.kind == "f":
         text = text.str.removesuffix(".0")  # sheets and SAS hold identifiers as floats

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -236,6 +237,8 @@ def _is_plain(cell: Any) -> bool:
     """Whether NumPy can read the cell as it is."""
     if type(cell) is str:
         return bool(_ISO.fullmatch(cell))
+    if type(cell) is pd.Timestamp:
+        return not (cell.tzinfo or cell.nanosecond)
     return cell is None or type(cell) is date or (type(cell) is datetime and not cell.tzinfo)
 
 

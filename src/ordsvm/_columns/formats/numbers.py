@@ -14,6 +14,7 @@ from ordsvm._columns.formats.amounts import (
     amounts_of,
     is_currency,
     plain_numbers,
+    plain_numbers_with_gaps,
 )
 from ordsvm._columns.formats.cells import (
     Cells,
@@ -232,6 +233,8 @@ def _advice(cells: Cells, numbers: Numbers, is_unread: Mask) -> str:
 def _scan(cells: Cells, known: Format) -> tuple[Numbers, Mask]:
     """The numbers, and which rows hold neither a number, a known word nor a missing value."""
     table, plain = cells.table, cells.derived(plain_numbers)
+    if plain is None and not known.words and _decimal_mark_is_beyond_doubt(cells, known):
+        plain = cells.derived(plain_numbers_with_gaps)
     if plain is not None:
         has_points = _has_points(cells)
         if not has_points or _points_are_decimal(cells, known):
@@ -252,6 +255,12 @@ def _scan(cells: Cells, known: Format) -> tuple[Numbers, Mask]:
     )
     is_unread = np.isnan(by_spelling) & cells.is_filled & (words < 0)
     return numbers, is_unread[cells.codes]
+
+
+def _decimal_mark_is_beyond_doubt(cells: Cells, known: Format) -> bool:
+    """Whether the cells have no points, or nothing in their file speaks against training's."""
+    is_disputed = cells.table.separator == ";" or settled_style(cells) == ","
+    return (known.style == "." and not is_disputed) or not _has_points(cells)
 
 
 def _points_are_decimal(cells: Cells, known: Format) -> bool:

@@ -9,8 +9,9 @@ Arrow splits only at one ASCII character. Any other separator is replaced by one
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from functools import cache, partial
-from typing import Any, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from ordsvm._io.ahead import read_ahead
 from ordsvm._io.decoding import DAMAGE
 from ordsvm._io.files import MAX_LINE_BYTES
 from ordsvm._io.header import Header, HeadRow, filled_width, warn_of_empty_rows
@@ -30,6 +32,14 @@ from ordsvm._io.text import counted
 BLOCK_CHARACTERS = 2**21
 _NULL_PLACEHOLDER = "\uffff"  # older versions of Arrow miss a separator after a null byte
 _QUOTED = '"(?:[^"]|"")*"'
+
+
+class _Block(NamedTuple):
+    """A run of whole rows, soundly quoted and unpadded, or else one line whose quoting is bad."""
+
+    text: str | None  # None for such a line
+    span: range  # its lines
+    groups: list[TextRows]  # as `_split` gives them
 
 
 def head_records(text: str, separator: str) -> list[HeadRow]:
@@ -60,9 +70,11 @@ def read_rows(
     width = len(header.names)
     empty_lines = [np.arange(0)]
 
-    def batches() -> Iterator[TextRows]:
-        for block, span in _blocks(text, header, n_before, skipped):
-            groups = _split(block, header.view, width, span)
+    def batches(blocks: Iterator[_Block]) -> Iterator[TextRows]:
+        for block, span, groups in blocks:
+            if block is None:
+                skipped.damaged(span, bad_quotes(span.start))
+                continue
             are_filled_by_group = [_are_rows_filled(group.cells) for group in groups]
             filled_groups = list(map(TextRows.where, groups, are_filled_by_group))
             rows = _as_wide_as_header(filled_groups, header, row_filter, skipped)
@@ -78,11 +90,12 @@ def read_rows(
                 rows = _without_stray_quotes(rows, header.view, row_filter, skipped)
             yield _undamaged(rows, skipped) if DAMAGE in block else rows
 
-    data = (rows for rows in row_filter.data(batches()) if len(rows.lines))
     last_line = 0
-    for lines, cells in _joined(data) if is_whole else data:
-        last_line = lines[-1]
-        yield _frame(lines, cells)
+    with closing(read_ahead(_blocks(text, header, n_before))) as blocks:
+        data = (rows for rows in row_filter.data(batches(blocks)) if len(rows.lines))
+        for lines, cells in _joined(data) if is_whole else data:
+            last_line = lines[-1]
+            yield _frame(lines, cells)
     if not last_line:  # there is no data, so an empty frame gives the columns
         yield _frame(*_split("", header.view, width, range(0))[0])
     inner_empty_lines = [line for line in np.concatenate(empty_lines) if line < last_line]
@@ -103,10 +116,8 @@ def bad_quotes(line: int) -> str:
     )
 
 
-def _blocks(
-    text: TextIO, header: Header, n_before: int, skipped: Skipped
-) -> Iterator[tuple[str, range]]:
-    """Runs of whole rows, soundly quoted and unpadded, each with the lines that it spans."""
+def _blocks(text: TextIO, header: Header, n_before: int) -> Iterator[_Block]:
+    """The rest of the text, split. This changes nothing else, so it may run on another thread."""
     mark, line = _mark_for(header.view), n_before + 1
     # Each block costs time for every column, so it must hold many rows however wide they are.
     size = BLOCK_CHARACTERS * (1 + len(header.names) // 2000)
@@ -118,7 +129,7 @@ def _blocks(
         if more:
             block = rest + _trimmed((more + text.readline()).replace(header.view, mark), mark)
         elif rest:
-            skipped.damaged([line], bad_quotes(line))
+            yield _Block(None, range(line, line + 1), [])
             block, line = rest.partition("\n")[2], line + 1
         else:
             return
@@ -129,7 +140,8 @@ def _blocks(
         block = block.removesuffix(rest)
         is_padded = mark == " " or rest != after_unpadded_rows
         span = range(line, line + block.count("\n"))
-        yield _unpadded(block, mark) if is_padded else block, span
+        block = _unpadded(block, mark) if is_padded else block
+        yield _Block(block, span, _split(block, header.view, len(header.names), span))
         line = span.stop
 
 
@@ -140,9 +152,20 @@ def _has_open_quote(text: str, separator: str) -> bool:
 
 def _after_sound_rows(text: str, separator: str, padding: str) -> str:
     """The text from the first row whose quoting is not sound. `padding` may precede a cell."""
+    if '"' not in text and (padding or not _has_padding(text, separator)):
+        return ""
     mark = _escaped(separator)
     cell = rf'{padding}(?:{_QUOTED}|[^" {mark}\n][^{mark}\n]*)?'
     return _replaced(text, rf"^(?:{cell}(?:{mark}{cell})*\n)*", "")
+
+
+def _has_padding(text: str, separator: str) -> bool:
+    """Whether a cell starts with a space, in rows that have no quotes."""
+    if " " not in text:
+        return False
+    letters = np.frombuffer(text.encode(), np.uint8)
+    before_spaces = letters[np.flatnonzero(letters[1:] == ord(" "))].tobytes()
+    return text[0] == " " or separator.encode() in before_spaces or b"\n" in before_spaces
 
 
 def _trimmed(text: str, separator: str) -> str:

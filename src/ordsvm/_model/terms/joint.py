@@ -13,6 +13,7 @@ import numpy as np
 from msgspec import Meta
 from msgspec.structs import replace
 
+from ordsvm import _native
 from ordsvm._columns import blocks as crossing
 from ordsvm._columns.transforms import AnyTransform, Missing, OneHot, Transform, require_knots
 from ordsvm._columns.values import Parsed
@@ -72,7 +73,8 @@ class Axis(Record, frozen=True, omit_defaults=True):
             return (self.transform.codes(values) % self.size).astype(np.float64)
         assert self.knots is not None
         x = remainder(values.values, self.period)
-        return np.where(np.isnan(x), self.size - 1, np.interp(x, self.knots, self.knot_places))
+        [places] = _native.curve_heights(x, self.knots, self.knot_places[None])
+        return np.where(np.isnan(x), self.size - 1, places)
 
 
 def remainder(x: Any, period: float | None, floor: Any = np.floor) -> Any:

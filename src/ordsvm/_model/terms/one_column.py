@@ -8,6 +8,7 @@ from typing import Any, cast
 import numpy as np
 from msgspec.structs import replace
 
+from ordsvm import _native
 from ordsvm._columns.bases import CurveBasis, ScaleBasis
 from ordsvm._columns.binning import Binning
 from ordsvm._columns.encoder import Encoder
@@ -49,13 +50,19 @@ class Curve(ColumnTerm, frozen=True, tag="curve"):
         return [Missing(self.column)]
 
     def scores(self, parsed: Parsed) -> Floats:
+        return next(self.scores_of_each([self], parsed))
+
+    def scores_of_each(self, terms: Sequence["Curve"], parsed: Parsed) -> Iterator[Floats]:
         numbers = parsed[self.column]
         assert isinstance(numbers, Numbers)
-        x, is_line = numbers.values, len(self.knots) == 1
-        heights = self.values[0] if is_line else np.interp(x, self.knots, self.values)
-        scores: Floats = heights + self.slope * (x - self.knots[0])
-        scores[np.isnan(x)] = self.missing
-        return scores
+        x, heights = numbers.values, np.array([term.values for term in terms])
+        if len(self.knots) > 1:
+            heights = _native.curve_heights(x, self.knots, heights)
+        from_first_knot, missing_rows = x - self.knots[0], np.isnan(x).nonzero()
+        for term, term_heights in zip(terms, heights, strict=True):
+            scores = term_heights + term.slope * from_first_knot
+            scores[missing_rows] = term.missing
+            yield scores
 
 
 class Lookup(ColumnTerm, frozen=True, tag="lookup"):
