@@ -16,7 +16,12 @@ from ordsvm.datasets import make_ratings
 @pytest.mark.parametrize("n_rows", [150, 9000], ids=["interior point", "sampled Newton"])
 @pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
 @pytest.mark.parametrize("kernel", ["rbf", "laplacian"])
-def test_it_is_the_linear_svm_on_nystrom_features(kernel, storage, n_rows):
+@pytest.mark.parametrize("keeps_features", [True, False])
+def test_it_is_the_linear_svm_on_nystrom_features(
+    kernel, storage, n_rows, keeps_features, monkeypatch
+):
+    if not keeps_features:
+        monkeypatch.setattr("ordsvm._solvers.kernel.solve._MOST_KEPT_VALUES", 0)
     X, y = make_ratings(n_rows, 5, 4, random_state=0)
     model = OrdinalSVC(kernel=kernel, gamma=0.2, n_landmarks=35, tol=1e-7).fit(storage(X), y)
     values = pairwise_kernels(X, X[model.support_], metric=kernel, gamma=0.2)

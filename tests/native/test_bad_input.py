@@ -129,6 +129,8 @@ CALLS = {
         2,
         True,
     ),
+    "scale_rows": (None, X, X[0], 0.5, True, np.empty((N, D), np.float32), 2),
+    "add_to_cache": (None, np.ones((2, N)), EVERY[:2], EVERY[:2], np.full(N, -1), 0, N, X, 2),
     "gathered": (None, X, EVERY, EVERY[:D], 2),
     "gathered_sums": (None, X, EVERY, ONES, 2),
     "add_shapley_shares": (

@@ -208,9 +208,9 @@ class OrdinalSVC(ThresholdClassifier):
         self._check_device(self._kernel)
         rows = validate_data(self, X, **FLOAT_ROWS, reset=False)
         with solving.explained_overflow(rows):
-            return self._scoring()(rows)
+            return self._scoring(rows.dtype)(rows)
 
-    def _scoring(self) -> Callable[[Any], NDArray[np.float64]]:
+    def _scoring(self, dtype: Any = np.float64) -> Callable[[Any], NDArray[np.float64]]:
         kernel = self._kernel
         if kernel == "linear":
             return partial(linear_scores, coef=self.coef_)
@@ -225,7 +225,7 @@ class OrdinalSVC(ThresholdClassifier):
             return partial(sum_of_calls, kernel, vectors, coef)
         if self.device == "cuda":
             return GpuExpansion(kernel, vectors, coef)
-        return KernelExpansion(kernel, vectors, coef)
+        return KernelExpansion(kernel, vectors, coef, vectors.dtype == dtype == np.float32)
 
     def _threshold_model(self, inputs: Any) -> Any:
         """The fitted model as terms of a table's columns, for `Model.from_estimator`."""

@@ -15,6 +15,8 @@ _Ramp: TypeAlias = tuple[float, float, float]
 BUILD: str
 BUILDS: list[str]
 PANEL_BYTES: int
+SOURCE_BATCH: int
+COLUMN_RUN: int
 
 # rows.cpp: the matrix that the linear solvers read.
 class Rows:
@@ -222,7 +224,7 @@ class _Points:
         starts: _Indices,
         /,
     ) -> None: ...
-    def targets(self, rows: _Indices, /) -> Targets32 | Targets64: ...
+    def targets(self, rows: _Indices, n_threads: int = 1) -> Targets32 | Targets64: ...
     def meet(
         self,
         sources: _Indices,
@@ -238,6 +240,24 @@ class _Points:
 class Points32(_Points): ...
 class Points64(_Points): ...
 
+def scale_rows(
+    X: _Values,
+    centre: _Floats,
+    scale: float,
+    sums_squares: bool,
+    out: _Values | None,
+    n_threads: int,
+) -> _Floats: ...
+def add_to_cache(
+    cache: _Values,
+    rows: _Indices,
+    places: _Indices,
+    place_of: _Indices,
+    first: int,
+    last: int,
+    computed: _Values,
+    n_threads: int,
+) -> None: ...
 def gathered(matrix: _Values, places: _Indices, columns: _Indices, n_threads: int) -> _Values: ...
 def gathered_sums(
     matrix: _Values, places: _Indices, weights: _Floats, n_threads: int

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from ordsvm import _native
-from ordsvm._native import PANEL_BYTES, Formula
-from ordsvm._native.kernels import Kernel, sum_of_calls
+from ordsvm._native import COLUMN_RUN, PANEL_BYTES, SOURCE_BATCH, Formula
+from ordsvm._native.kernels import Kernel, scaled_row_sums, sum_of_calls
 from ordsvm._native.threads import OneWorker, Workers, raise_if_cancelled
 
 Array = NDArray[Any]
@@ -26,10 +26,14 @@ _TILES = {
     "sigmoid": (Formula.TANH, 2 * _LOG2_E),
 }
 # In multiply-adds: less is not worth a second thread, and more in one call would delay Ctrl-C.
-_SHARED_WORK, _LONGEST_CALL = 5e5, 1e9
+_SHARED_WORK, _LONGEST_CALL = 5e5, 4e9
 # A radial exponent is a difference of terms; up to this size float64 leaves it eight decimals.
 _LARGEST_TERM = 1e7
 _FINISHING_COST = 12  # of a value's exponential or power, in multiply-adds
+_ENTRIES_PREPARED = 2_000_000  # of new rows at a time, so that they stay in the largest cache
+_FLOAT32_ROUNDING = 2.0**-24  # the largest relative error of one operation
+# With fewer columns, float32 saves too little time to be worth a score's digits.
+WIDE_COST = _FINISHING_COST + 64
 
 
 def aligned_empty(shape: tuple[int, int], dtype: Any) -> Array:
@@ -81,19 +85,48 @@ class KernelRows:
         if kind == Formula.PRODUCT_EXP:
             terms = np.abs(self.biases)
         else:
-            entries = self.values[0] if self.is_sparse else self.values
-            sizes = np.abs(entries) if kind == Formula.MINIMUM_EXP else entries * entries
-            terms = _row_sums(sizes, self.values[2]) if self.is_sparse else sizes.sum(axis=1)
+            terms = self._row_sizes(of_squares=kind != Formula.MINIMUM_EXP)
         terms = terms.astype(np.float64)
         if kind == Formula.POWER:
             return np.asarray(np.sqrt((terms + 2 * np.abs(self.biases)) ** degree * max(degree, 1)))
         return np.asarray(np.sqrt(1 + terms))
 
-    def in_float32(self) -> "KernelRows":
+    def _row_sizes(self, of_squares: bool) -> Array:
+        """Each row's sum of squares, or of absolute values."""
         if self.is_sparse:
-            values = (self.values[0].astype(np.float32), *self.values[1:])
+            entries, _, starts = self.values
+            return _row_sums(entries * entries if of_squares else np.abs(entries), starts)
+        if of_squares:
+            return scaled_row_sums(self.values, of_squares=True)
+        return scaled_row_sums(np.abs(self.values))
+
+    def float32_errors(self) -> Array:
+        """Sizes such that, in a sum from float32 rows, K_ij errs by at most size_i + size_j.
+
+        This is the worst case for a radial kernel, or for "poly" with coef0 ≥ 0. It counts every
+        rounding that an entry meets: its own, those of the sum over columns, and the biases'.
+        """
+        if self.is_sparse:
+            n_roundings = 8 + int(np.diff(self.values[2]).max())
         else:
-            values = self.values.astype(np.float32)
+            n_roundings = 8 + COLUMN_RUN + self.n_columns // COLUMN_RUN
+        # These come after the sum over columns: the exponential or the power, and a batch's sum.
+        n_later, squares = 12 + SOURCE_BATCH, self.norms() ** 2
+        unit = 1.01 * _FLOAT32_ROUNDING  # the excess covers products of two errors
+        if self.formula == Formula.POWER:
+            degree = max(self.degree, 1)
+            growth = np.expm1(unit * (degree * (n_roundings + 1) + n_later))
+            return np.asarray(growth * squares / degree / 2 + np.finfo(np.float32).tiny ** 0.5)
+        # The terms of an exponent have sizes that sum to at most terms_i + terms_j.
+        terms = (squares - 1) * (2 if self.formula == Formula.MINIMUM_EXP else 1)
+        return np.asarray(np.expm1(unit * (2 * np.log(2) * n_roundings * terms + n_later)) / 2)
+
+    def in_float32(self, n_threads: int = 1) -> "KernelRows":
+        if self.is_sparse:
+            values: Any = (self.values[0].astype(np.float32), *self.values[1:])
+        else:
+            values = np.empty(self.values.shape, np.float32)
+            scaled_row_sums(self.values, out=values, n_threads=n_threads)
         return replace(self, values=values, biases=self.biases.astype(np.float32))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -115,9 +148,9 @@ class KernelRows:
             self.formula, self.degree, entries, self.biases, self.n_columns, columns, starts
         )
 
-    def targets(self, chosen: Array) -> Any:
+    def targets(self, chosen: Array, n_threads: int = 1) -> Any:
         """Some rows, laid out to be met by many others. They are padded to `n_padded`."""
-        return self._points.targets(chosen)
+        return self._points.targets(chosen, n_threads)
 
     def sums(
         self,
@@ -127,13 +160,13 @@ class KernelRows:
         n_threads: int = 1,
         are_first: bool = False,
     ) -> Array:
-        """Σ_i weights_i K(sources_i, target), for each target and its padding.
+        """Σ_i weights_i K(sources_i, target), in float64, for each target and its padding.
 
         A matrix of weights gives a row of sums for each of its rows, from the same kernel values.
         If the sources `are_first` among the targets, symmetry halves the work on those.
         """
-        out = np.zeros((*weights.shape[:-1], targets.n_padded), self.biases.dtype)
-        flat = np.ascontiguousarray(weights, out.dtype).ravel()
+        out = np.zeros((*weights.shape[:-1], targets.n_padded))
+        flat = np.ascontiguousarray(weights, self.biases.dtype).ravel()
         self._meet(sources, flat, targets, np.atleast_2d(out), n_threads, are_first)
         return out
 
@@ -152,12 +185,12 @@ class KernelRows:
         are_first: bool = False,
     ) -> None:
         """Run the tiles over the targets' panels, in calls that are short enough to interrupt."""
-        n_panels = targets.n_padded * out.itemsize // PANEL_BYTES
-        work = len(sources) * targets.n_padded * self.cost * out.itemsize / 4
+        n_panels = targets.n_padded * self.biases.itemsize // PANEL_BYTES
+        work = len(sources) * targets.n_padded * self.cost * self.biases.itemsize / 4
         n_threads = n_threads if work > _SHARED_WORK else 1
         share = int(n_panels * _LONGEST_CALL / (work + 1))  # of panels, for a thread in one call
         # Mirrored sums are rounded call by call, so their calls must not depend on the threads.
-        is_mirrored = are_first and share >= 8
+        is_mirrored = are_first and share >= 4
         step = 2 * share if is_mirrored else n_threads * max(share, 1)
         for first in range(0, n_panels, step):
             last = min(first + step, n_panels)
@@ -203,7 +236,7 @@ class KernelSpace:
         """If so, `rows` makes sparse rows dense on the way."""
         return self._centre is not None
 
-    def rows(self, X: Any) -> KernelRows:
+    def rows(self, X: Any, n_threads: int = 1, dtype: Any = np.float64) -> KernelRows:
         """Centre and scale the rows, so that γ is in them, and work out their biases."""
         kernel, d = self._kernel, X.shape[1]
         kind, unit = _TILES[kernel.name]
@@ -215,22 +248,26 @@ class KernelSpace:
                 # The minimum with an absent entry must be zero, so negative entries are made
                 # positive, in columns of their own.
                 entries, columns, d = np.abs(entries), columns + d * (entries < 0), 2 * d
-            values: Any = (entries, columns.astype(np.int32), starts.astype(np.intp))
+            values: Any = (
+                entries.astype(dtype, copy=False),
+                columns.astype(np.int32),
+                starts.astype(np.intp),
+            )
             sums = _row_sums(entries * entries if kernel.name == "rbf" else entries, starts)
         else:
             X = X.toarray() if sparse.issparse(X) else X
             centre = 0.0 if self._centre is None else self._centre
-            values = np.subtract(X, centre, dtype=np.float64, order="C")
-            values *= scale
-            is_rbf = kernel.name == "rbf"
-            sums = np.einsum("ij,ij->i", values, values) if is_rbf else np.einsum("ij->i", values)
+            values, is_rbf = np.empty(X.shape, dtype), kernel.name == "rbf"
+            sums = scaled_row_sums(
+                X, centre, scale, of_squares=is_rbf, out=values, n_threads=n_threads
+            )
         if not np.isfinite(sums).all():
             raise FloatingPointError("a row is not finite")
         if kernel.is_radial:
             biases = sums / (-2 if kernel.name == "rbf" else -1)
         else:
             biases = np.full(len(sums), unit * kernel.coef0 / 2)
-        return KernelRows(kind, kernel.degree, values, biases, d)
+        return KernelRows(kind, kernel.degree, values, biases.astype(dtype, copy=False), d)
 
     def _entries(self, X: Any) -> tuple[Array, Array, Array]:
         """The centred rows as new CSR arrays: entries, their columns, and where each row starts."""
@@ -248,14 +285,27 @@ class KernelSpace:
 
 
 class KernelExpansion:
-    """The function Σ_i weights_i K(support_i, x), in float64."""
+    """The function Σ_i weights_i K(support_i, x), in float64.
 
-    def __init__(self, kernel: Kernel, support: Any, weights: Array) -> None:
+    With `allows_float32`, kernel values of wide rows are in float32 if the scores keep about four
+    decimals. That depends on the support alone, so a row is rounded the same way in any batch.
+    """
+
+    def __init__(
+        self, kernel: Kernel, support: Any, weights: Array, allows_float32: bool = False
+    ) -> None:
         self._kernel, self._raw_support, self._weights = kernel, support, weights
-        if len(weights):
-            self._space = KernelSpace(kernel, support)
-            self._support = self._space.rows(support)
-            self._loses_digits = self._support.loses_digits
+        if not len(weights):
+            return
+        self._space = KernelSpace(kernel, support)
+        if allows_float32 and support.shape[1] + _FINISHING_COST >= WIDE_COST:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self._support = self._space.rows(support, dtype=np.float32)
+                self._loses_digits = False
+                if _scores_well_in_float32(self._support, weights):
+                    return
+        self._support = self._space.rows(support)
+        self._loses_digits = self._support.loses_digits
 
     def __call__(self, X: Any, weights: Array | None = None) -> Array:
         """Other `weights` may be a matrix, which gives a row of scores for each of its rows."""
@@ -266,19 +316,34 @@ class KernelExpansion:
         if self._loses_digits:
             return sum_of_calls(self._kernel.from_differences, self._raw_support, weights.T, X).T
         n, sources = X.shape[0], np.arange(len(self._weights))
-        width = self._support.cost
+        width, dtype = self._support.cost, self._support.biases.dtype
         if self._space.is_centred:
             width = max(width, X.shape[1])
-        step = 64 * (1 + int(60_000 // width))  # rows, which take some tens of megabytes
+        step = 64 * (1 + int(_ENTRIES_PREPARED / 64 // width))
         # Limiting BLAS's threads would take longer than scoring one row.
         is_small = n * len(sources) * self._support.cost < 10 * _SHARED_WORK
         threads = nullcontext(OneWorker()) if is_small else Workers()
         with threads as workers, np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, n, step):
-                rows = self._space.rows(X[start : start + step] if n > step else X)
-                targets = rows.targets(np.arange(len(rows.biases)))
-                sums = self._support.sums(sources, weights, targets, workers.n_spare())
+                n_threads = workers.n_spare()
+                rows = self._space.rows(
+                    X[start : start + step] if n > step else X, n_threads, dtype
+                )
+                targets = rows.targets(np.arange(len(rows.biases)), n_threads)
+                sums = self._support.sums(sources, weights, targets, n_threads)
                 scores[..., start : start + step] = sums[..., : len(rows.biases)]
+        if dtype == np.float32 and not np.isfinite(scores).all():
+            far = np.flatnonzero(~np.isfinite(np.atleast_2d(scores)).all(axis=0))
+            in_float64 = KernelExpansion(self._kernel, self._raw_support, self._weights)
+            scores[..., far] = in_float64(X[far], weights)
         if not np.isfinite(scores).all():
             raise FloatingPointError("a score is not finite")
         return scores
+
+
+def _scores_well_in_float32(support: KernelRows, weights: Array) -> bool:
+    """Whether rounding errors, which mostly cancel, leave about four decimals of a score."""
+    norms = support.norms()
+    error = _FLOAT32_ROUNDING * norms.max() * np.sqrt(((weights * norms) ** 2).sum())
+    is_in_range = norms.max() > 1e-6  # far smaller values could underflow
+    return bool(support.cost >= WIDE_COST and error < 2e-4 and is_in_range)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ordsvm import _native
 from ordsvm._errors import InputError
 
 KERNEL_NAMES = ("poly", "rbf", "laplacian", "sigmoid")
@@ -38,9 +39,10 @@ class Kernel:
 
     def overflows_on(self, X: Any) -> bool:
         """For "poly": whether the longest row's value with itself is beyond float64."""
-        X = X.astype(np.float64, copy=False)
-        is_dense = isinstance(X, np.ndarray)
-        squares = np.einsum("ij,ij->i", X, X) if is_dense else X.power(2).sum(axis=1)
+        if isinstance(X, np.ndarray):
+            squares = scaled_row_sums(X, of_squares=True)
+        else:
+            squares = X.astype(np.float64, copy=False).power(2).sum(axis=1)
         with np.errstate(over="ignore"):
             return not np.isfinite((self.gamma * squares.max() + self.coef0) ** self.degree)
 
@@ -71,6 +73,21 @@ def _distances(left: Any, right: Any, squared: bool) -> NDArray[np.float64]:
     return np.array(distances)
 
 
+def scaled_row_sums(
+    X: NDArray[Any],
+    centre: ArrayLike = 0.0,
+    scale: float = 1.0,
+    *,
+    of_squares: bool = False,
+    out: NDArray[Any] | None = None,
+    n_threads: int = 1,
+) -> NDArray[np.float64]:
+    """Each row's sum of (X − centre) × scale, or of its squares. `out` gets those entries."""
+    X = np.require(X, np.float32 if X.dtype == np.float32 else np.float64, ["C", "A"])
+    centres = np.full(X.shape[1], centre, np.float64)
+    return _native.scale_rows(X, centres, scale, of_squares, out, n_threads)
+
+
 def scaled_gamma(moments: Sequence[tuple[float, float, float]], d: int) -> float:
     """1 / (columns × the variance of all entries), from the `entry_moments` of all parts of X."""
     weights, means, variances = np.array(moments).T
@@ -86,9 +103,9 @@ def entry_moments(X: Any, row_weights: ArrayLike) -> tuple[float, float, float]:
         return 0.0, 0.0, 0.0
     d, shares = X.shape[1], weights / weights.sum()
     if isinstance(X, np.ndarray):
-        mean = np.einsum("i,ij->", shares, X) / d
-        centred = X - mean
-        variance = np.einsum("i,ij,ij->", shares, centred, centred) / d
+        # BLAS would wake its threads for these two sums, and they would spin against the fit's.
+        mean = (shares * scaled_row_sums(X)).sum() / d
+        variance = (shares * scaled_row_sums(X, mean, of_squares=True)).sum() / d
     else:
         mean = (shares @ X).sum() / d
         n_stored = np.diff(X.indptr)

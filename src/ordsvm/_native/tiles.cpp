@@ -18,6 +18,93 @@ constexpr Index kPanel = kRegisters * kLanesOf<T>;
 template <class T>
 using Panel = std::array<Vec<T>, kRegisters>;
 
+// So many sources meet a panel together, and so many of their columns at a time. That part of the
+// panel stays in the nearest cache. Both also keep sums short, which bounds their rounding error.
+constexpr Index kSourceBatch = 48, kColumnRun = 64;
+constexpr Index kValuesInPart = 30000;  // Fewer stored values are not worth a thread.
+
+// Asks for values that will soon be needed. They may lie past an array's end, as none is read.
+template <class T>
+[[gnu::always_inline]] inline void prefetch(const T* values, Index count) {
+#pragma GCC unroll 16
+    for (Index at = 0; at < count; at += 64 / sizeof(T)) __builtin_prefetch(values + at, 0, 2);
+}
+
+// Transposes a square of registers, by exchanging ever larger blocks across its diagonal.
+template <class T, std::size_t Step = 1>
+[[gnu::always_inline]] inline void transpose(std::array<Vec<T>, kLanesOf<T>>& square) {
+    if constexpr (Step < kLanesOf<T>) {
+        constexpr auto lanes = std::make_index_sequence<kLanesOf<T>>();
+        unrolled<kLanesOf<T>>([&](std::size_t r) {
+            if ((r & Step) != 0) return;
+            const Vec<T> a = square[r], b = square[r | Step];
+            square[r] = folded<Step>(a, b, [](Vec<T> first, Vec<T>) { return first; }, lanes);
+            square[r | Step] =
+                folded<Step>(a, b, [](Vec<T>, Vec<T> second) { return second; }, lanes);
+        });
+        transpose<T, 2 * Step>(square);
+    }
+}
+
+// Sets line(j)[i] to rows[i][j], for each of the rows and each j below `width`.
+template <class T, class Line>
+void write_transposed(std::span<const T* const> rows, Index width, const Line& line) {
+    constexpr Index kSide = kLanesOf<T>;
+    const Index n = std::ssize(rows), whole_rows = n / kSide * kSide;
+    const Index whole_width = width / kSide * kSide;
+    for (Index j = 0; j < whole_width; j += kSide) {
+        // The lines may lie far apart, where the processor cannot foresee them.
+        for (Index next = j + kSide; next < std::min(j + 2 * kSide, width); ++next)
+            prefetch(line(next), n);
+        for (Index i = 0; i < whole_rows; i += kSide) {
+            std::array<Vec<T>, kSide> square;
+            unrolled<kSide>([&](Index r) { square[r] = load(rows[i + r] + j); });
+            transpose<T>(square);
+            unrolled<kSide>([&](Index r) { store(line(j + r) + i, square[r]); });
+        }
+    }
+    for (Index i = 0; i < n; ++i) {
+        for (Index j = i < whole_rows ? whole_width : 0; j < width; ++j) line(j)[i] = rows[i][j];
+    }
+}
+
+// Writes (X − centre) × scale to `out`, if given. Returns each row's sum of those entries, or of
+// their squares, from before they are rounded to T.
+template <class Given, class T>
+Out<double> scale_rows(const In<Given, 2>& X, const In<double>& centre, double scale,
+                       bool sums_squares, const InOut<T, 2>& out, Index n_threads) {
+    const Index n = length(X), d = length(X, 1), parts = 1 + n * d / (4 * kValuesInPart);
+    require(length(centre) == d && (!out.is_valid() || (length(out) == n && length(out, 1) == d)),
+            "the centre and the output do not fit the rows");
+    Buffer<double> sums(n);
+    without_gil([&] {
+        parallel_for(parts, n_threads, [&](Index part) {
+            using Narrow [[gnu::vector_size(kLanes * sizeof(T))]] = T;
+            const double* middle = centre.data();
+            for (Index i = n * part / parts; i < n * (part + 1) / parts; ++i) {
+                const Given* row = X.data() + i * d;
+                T* scaled = out.is_valid() ? out.data() + i * d : nullptr;
+                Doubles lanes{};
+                Index j = 0;
+                for (; j + kLanes <= d; j += kLanes) {
+                    const Doubles entries = (load_doubles(row + j) - load(middle + j)) * scale;
+                    lanes += sums_squares ? entries * entries : entries;
+                    const auto narrow = __builtin_convertvector(entries, Narrow);
+                    if (scaled != nullptr) std::memcpy(scaled + j, &narrow, sizeof narrow);
+                }
+                double sum = total(lanes);
+                for (; j < d; ++j) {
+                    const double entry = (row[j] - middle[j]) * scale;
+                    sum += sums_squares ? entry * entry : entry;
+                    if (scaled != nullptr) scaled[j] = static_cast<T>(entry);
+                }
+                sums[i] = sum;
+            }
+        });
+    });
+    return sums.array(n);
+}
+
 // Rows that are prepared for one kernel. They are sparse if they have `starts`.
 template <class T>
 struct Points {
@@ -56,7 +143,7 @@ struct Points {
 // Some rows, laid out to be met by many others. Sparse ones are laid out as they are met.
 template <class T>
 struct Targets {
-    Targets(const Points<T>& all, const In<Index>& rows)
+    Targets(const Points<T>& all, const In<Index>& rows, Index n_threads)
         : points(all),
           chosen(rows.data(), rows.data() + length(rows)),
           n_padded(round_up(length(rows), kPanel<T>)),
@@ -65,14 +152,21 @@ struct Targets {
         require_below(rows, all.n_rows);
         const nb::gil_scoped_release released;
         const Index d = all.is_sparse ? 0 : all.n_columns, count = length(rows);
-        for (Index at = 0; at < n_padded; ++at) {
-            const Index i = chosen[std::min(at, count - 1)], lane = at % kPanel<T>;
-            const T* row = all.values.data() + i * d;
-            T* corner = &panels[(at - lane) * d];
-            for (Index column = 0; column < d; ++column)
-                corner[column * kPanel<T> + lane] = row[column];
-            biases[at] = at < count ? all.biases(i) : 0;
-        }
+        for (Index at = 0; at < count; ++at) biases[at] = all.biases(chosen[at]);
+        const Index n_panels = d > 0 ? n_padded / kPanel<T> : 0;
+        const Index parts = std::min(n_panels, 1 + count * d / kValuesInPart);
+        parallel_for(parts, n_threads, [&](Index part) {
+            for (Index panel = n_panels * part / parts; panel < n_panels * (part + 1) / parts;
+                 ++panel) {
+                std::array<const T*, kPanel<T>> members;
+                for (Index lane = 0; lane < kPanel<T>; ++lane) {
+                    const Index at = std::min(panel * kPanel<T> + lane, count - 1);
+                    members[lane] = all.values.data() + chosen[at] * d;
+                }
+                T* lines = &panels[panel * d * kPanel<T>];
+                write_transposed<T>(members, d, [lines](Index j) { return lines + j * kPanel<T>; });
+            }
+        });
     }
 
     Points<T> points;
@@ -81,50 +175,38 @@ struct Targets {
     Buffer<T> biases, panels;
 };
 
-// out = weights × K, for `n_sums` rows of weights or, without weights, out = K.
+// sums += weights × K, for `n_sums` rows of weights or, without weights, matrix = K.
 //
-// With a `mirror` the sources are the first targets. Since K is symmetric, a panel then skips the
-// later sources, and adds to `mirror` what its own rows give to the earlier ones.
+// If it `is_mirrored`, the sources are the first targets. Since K is symmetric, a panel then skips
+// the later sources, and adds to the sums what its own rows give to the earlier ones.
 template <class T, Formula Kind>
 class Tiles {
   public:
     Tiles(const Points<T>& points, std::span<const Index> sources, const T* weights, Index n_sums,
-          const Targets<T>& targets, T* out, T* mirror)
+          const Targets<T>& targets, T* matrix, double* sums, bool is_mirrored)
         : points_(points),
           sources_(sources),
           weights_(weights),
           n_sums_(n_sums),
           targets_(targets),
-          out_(out),
-          mirror_(mirror) {}
+          matrix_(matrix),
+          sums_(sums),
+          is_mirrored_(is_mirrored) {}
 
-    void dense(Index first, Index last) const {
-        // As many sources as there are registers for. A minimum or an unfused product needs a
-        // spare.
-        constexpr Index kAtOnce = kVectorBytes >= (Kind == Formula::kMinimumExp ? 64 : 32) ? 3 : 2;
+    // Meets the sources from `from` to `to`. A batch stays in cache while the panels stream past.
+    void dense(Index first, Index last, Index from, Index to) const {
+        std::array<Panel<T>, kSourceBatch> column_sums;
         const Index d = points_.n_columns;
-        const T* values = points_.values.data();
-        for (Index panel = first; panel < last; ++panel) {
-            const T* lines = &targets_.panels[panel * d * kPanel<T>];
-            in_batches(panel, [&](std::span<const Index> batch, Panel<T>* column_sums) {
-                for (Index at = 0, n = std::ssize(batch); at < n; at += kAtOnce) {
-                    std::array<const T*, kAtOnce> rows;
-                    std::array<Panel<T>, kAtOnce> sums{};
-                    unrolled<kAtOnce>(
-                        [&](Index s) { rows[s] = values + batch[std::min(at + s, n - 1)] * d; });
-                    for (Index column = 0; column < d; ++column) {
-                        unrolled<kRegisters>([&](Index r) {
-                            const Vec<T> entries =
-                                load(lines + column * kPanel<T> + r * kLanesOf<T>);
-                            unrolled<kAtOnce>(
-                                [&](Index s) { sums[s][r] += combined(rows[s][column], entries); });
-                        });
-                    }
-                    unrolled<kAtOnce>([&](Index s) {
-                        unrolled<kRegisters>([&](Index r) { column_sums[at + s][r] = sums[s][r]; });
-                    });
-                }
-            });
+        for (Index source = from; source < to; source += kSourceBatch) {
+            for (Index panel = first; panel < last; ++panel) {
+                const Index count = std::min(kSourceBatch, n_sources_of(panel) - source);
+                if (count <= 0) continue;
+                const auto batch = sources_.subspan(source, count);
+                sum_run<true>(batch, panel, 0, column_sums.data());
+                for (Index column = kColumnRun; column < d; column += kColumnRun)
+                    sum_run<false>(batch, panel, column, column_sums.data());
+                finish(panel * kPanel<T>, source, count, column_sums.data());
+            }
         }
     }
 
@@ -165,6 +247,50 @@ class Tiles {
     }
 
   private:
+    [[nodiscard]] Index n_sources_of(Index panel) const {
+        const Index n = std::ssize(sources_);
+        return is_mirrored_ ? std::min(n, (panel + 1) * kPanel<T>) : n;
+    }
+
+    // Sums over the run of columns from `start`. The first run sets `column_sums`, and others add.
+    template <bool IsFirst>
+    [[gnu::noinline]] void sum_run(std::span<const Index> batch, Index panel, Index start,
+                                   Panel<T>* column_sums) const {
+        // As many sources as there are registers for. A minimum or an unfused product needs a
+        // spare.
+        constexpr Index kAtOnce = kVectorBytes >= (Kind == Formula::kMinimumExp ? 64 : 32) ? 3 : 2;
+        const Index d = points_.n_columns, width = std::min(kColumnRun, d - start);
+        const T* values = points_.values.data() + start;
+        const T* lines = targets_.panels.data() + (panel * d + start) * kPanel<T>;
+        for (Index at = 0, n = std::ssize(batch); at < n; at += kAtOnce) {
+            std::array<const T*, kAtOnce> rows;
+            std::array<Panel<T>, kAtOnce> sums{};
+            unrolled<kAtOnce>(
+                [&](Index s) { rows[s] = values + batch[std::min(at + s, n - 1)] * d; });
+            if (d > kColumnRun) {
+                // The runs are too short for the processor to foresee. Each turn fetches its share
+                // of the panel's next run, and its own sources' next runs.
+                constexpr Index kShare = kColumnRun * kAtOnce / kSourceBatch * kPanel<T>;
+                prefetch(lines + kColumnRun * kPanel<T> + at / kAtOnce * kShare, kShare);
+                unrolled<kAtOnce>([&](Index s) { prefetch(rows[s] + kColumnRun, kColumnRun); });
+            }
+#pragma GCC unroll 2
+            for (Index column = 0; column < width; ++column) {
+                unrolled<kRegisters>([&](Index r) {
+                    const Vec<T> entries = load(lines + column * kPanel<T> + r * kLanesOf<T>);
+                    unrolled<kAtOnce>(
+                        [&](Index s) { sums[s][r] += combined(rows[s][column], entries); });
+                });
+            }
+            unrolled<kAtOnce>([&](Index s) {
+                unrolled<kRegisters>([&](Index r) {
+                    Vec<T>& sum = column_sums[at + s][r];
+                    sum = IsFirst ? sums[s][r] : sum + sums[s][r];
+                });
+            });
+        }
+    }
+
     void meet_sparse(Index panel, const T* lines, const std::int32_t* line_of) const {
         const T* values = points_.values.data();
         const std::int32_t* columns = points_.columns.data();
@@ -174,8 +300,11 @@ class Tiles {
             unrolled<kRegisters>(
                 [&](Index r) { sums[r] += combined(values[at], load(line + r * kLanesOf<T>)); });
         };
-        in_batches(panel, [&](std::span<const Index> batch, Panel<T>* column_sums) {
-            for (const Index source : batch) {
+        std::array<Panel<T>, kSourceBatch> column_sums;
+        for (Index first = 0, n = n_sources_of(panel); first < n; first += kSourceBatch) {
+            const Index count = std::min(kSourceBatch, n - first);
+            for (Index s = 0; s < count; ++s) {
+                const Index source = sources_[first + s];
                 Panel<T> sums{}, others{};  // With two, no entry waits for the last.
                 Index at = starts[source];
                 for (; at + 1 < starts[source + 1]; at += 2) {
@@ -183,32 +312,26 @@ class Tiles {
                     add(at + 1, others);
                 }
                 if (at < starts[source + 1]) add(at, sums);
-                unrolled<kRegisters>([&](Index r) { (*column_sums)[r] = sums[r] + others[r]; });
-                ++column_sums;
+                unrolled<kRegisters>([&](Index r) { column_sums[s][r] = sums[r] + others[r]; });
             }
-        });
+            finish(panel * kPanel<T>, first, count, column_sums.data());
+        }
     }
 
     [[gnu::always_inline]] static Vec<T> combined(T entry, Vec<T> entries) {
         return Kind == Formula::kMinimumExp ? least(splat(entry), entries) : entry * entries;
     }
 
-    // Summing over columns and finishing each need all the registers, so they take turns.
-    template <class Combine>
-    void in_batches(Index panel, const Combine& combine) const {
-        constexpr Index kBatch = 48;
-        std::array<Panel<T>, kBatch> column_sums;
-        const Index n = std::min<Index>(std::ssize(sources_),
-                                        mirror_ != nullptr ? (panel + 1) * kPanel<T> : INT64_MAX);
-        for (Index first = 0; first < n; first += kBatch) {
-            const Index count = std::min(kBatch, n - first);
-            combine(sources_.subspan(first, count), column_sums.data());
-            finish(panel * kPanel<T>, first, count, column_sums.data());
-        }
+    // Only a batch is summed in T. The batches are summed in float64.
+    [[gnu::always_inline]] static void add_panel(double* sums, const Panel<T>& values) {
+        const auto items = __builtin_bit_cast(std::array<T, kPanel<T>>, values);
+        unrolled<kPanel<T> / kLanes>(
+            [&](Index r) { add_to(sums + r * kLanes, load_doubles(&items[r * kLanes])); });
     }
 
     // Turns sums over columns into kernel values, and writes or adds those to the output.
     // `column_sums` is for `count` sources from `first` on, and for the targets from `start` on.
+    // Summing over columns and finishing each need all the registers, so they take turns.
     [[gnu::noinline]] void finish(Index start, Index first, Index count,
                                   Panel<T>* column_sums) const {
         const auto each_register = [](const auto& work) {
@@ -227,8 +350,8 @@ class Tiles {
             }
         };
         if (weights_ == nullptr) {
-            each_source([&, out = out_ + start, width = targets_.n_padded](Index place,
-                                                                           const Panel<T>& values) {
+            each_source([&, out = matrix_ + start, width = targets_.n_padded](
+                            Index place, const Panel<T>& values) {
                 each_register(
                     [&](Index r, Index at) { store(out + place * width + at, values[r]); });
             });
@@ -239,18 +362,17 @@ class Tiles {
                 [&](Index place, const Panel<T>& values) { column_sums[place - first] = values; });
             for (Index sum = 0; sum < n_sums_; ++sum) {
                 const T* weights = weights_ + sum * std::ssize(sources_) + first;
-                T* out = out_ + sum * targets_.n_padded + start;
                 Panel<T> total{};
                 for (Index s = 0; s < count; ++s)
                     each_register(
                         [&](Index r, Index) { total[r] += weights[s] * column_sums[s][r]; });
-                each_register([&](Index r, Index at) { add_to(out + at, total[r]); });
+                add_panel(sums_ + sum * targets_.n_padded + start, total);
             }
             return;
         }
         Panel<T> total{};
-        const Index n_mirrored = mirror_ != nullptr && start < std::ssize(sources_) ? start : 0;
-        each_source([&, weights = weights_, mirror = mirror_](Index place, const Panel<T>& values) {
+        const Index n_mirrored = is_mirrored_ && start < std::ssize(sources_) ? start : 0;
+        each_source([&, weights = weights_, mirror = sums_](Index place, const Panel<T>& values) {
             each_register([&](Index r, Index) { total[r] += weights[place] * values[r]; });
             if (place >= n_mirrored) return;
             Vec<T> given{};
@@ -258,7 +380,7 @@ class Tiles {
                 [&](Index r, Index at) { given += load(weights + start + at) * values[r]; });
             mirror[place] += reduced(given, std::plus());
         });
-        each_register([&](Index r, Index at) { add_to(out_ + start + at, total[r]); });
+        add_panel(sums_ + start, total);
     }
 
     [[nodiscard, gnu::always_inline]] Panel<T> finished(Panel<T> sums) const {
@@ -284,13 +406,16 @@ class Tiles {
     const T* weights_;
     Index n_sums_;
     const Targets<T>& targets_;
-    T *out_, *mirror_;
+    T* matrix_;
+    double* sums_;
+    bool is_mirrored_;
 };
 
 // Meets the panels from `first` to `last`. Values are written to `out`, and sums are added to it.
-template <class T>
+// Values are of the rows' type, and sums are float64.
+template <class T, class Result>
 void meet(const Points<T>& points, const In<Index>& sources, const In<T>& weights,
-          const Targets<T>& targets, const InOut<T, 2>& out, Index first, Index last,
+          const Targets<T>& targets, const InOut<Result, 2>& out, Index first, Index last,
           Index n_threads, bool is_mirrored) {
     const Index n = length(sources), n_sums = length(out);
     require(points.is_sparse == targets.points.is_sparse &&
@@ -300,33 +425,51 @@ void meet(const Points<T>& points, const In<Index>& sources, const In<T>& weight
             "each source needs a weight in each sum");
     require((weights.is_valid() ? n_sums > 0 : n_sums == n) && length(out, 1) == targets.n_padded,
             "the output does not fit the sources and the targets");
+    require(weights.is_valid() ? sizeof(Result) == sizeof(double) : sizeof(Result) == sizeof(T),
+            "the output has the wrong type");
     require(first >= 0 && first <= last && last <= targets.n_padded / kPanel<T>,
             "a panel is out of range");
     const Index count = last - first;
     require_below(sources, points.n_rows);
     require(!is_mirrored || (weights.is_valid() && n_sums == 1 && n <= std::ssize(targets.chosen)),
             "a mirror needs one row of weights, and sources that are targets");
+    if (n == 0) return;
     const nb::gil_scoped_release released;
-    // Each part has a mirror, so their number is fixed: sums must not depend on the threads.
-    const Index for_threads = n_threads > 1 ? 6 * std::min(n_threads, count) : 1;
-    const Index parts = std::min(count, is_mirrored ? 16 : for_threads);
-    const Index width = is_mirrored ? round_up(n, kPanel<T>) : 0;
-    const auto padded = Buffer<T>::zeros(width), mirrors = Buffer<T>::zeros(parts * width);
+    T* matrix = nullptr;
+    double* sums = nullptr;
+    if constexpr (std::is_same_v<Result, T>) matrix = out.data();
+    if constexpr (std::is_same_v<Result, double>) sums = out.data();
+    // Threads share the panels, or the batches of sources if those are more. Plain sums never share
+    // the sources, since a target's sum must not depend on how many targets there are.
+    const Index n_met = is_mirrored ? std::min(n, last * kPanel<T>) : n;
+    const Index n_batches = round_up(n_met, kSourceBatch) / kSourceBatch;
+    const bool shares_sources =
+        (is_mirrored || !weights.is_valid()) && !points.is_sparse && n_batches > count;
+    // Each part of a mirrored sum has its own output. Their number must not depend on the threads.
+    const Index for_threads = n_threads > 1 ? 8 * std::min(n_threads, Index{64}) : 1;
+    const Index n_shared = shares_sources ? n_batches : count;
+    const Index parts = std::min(n_shared, is_mirrored ? 16 : for_threads);
+    const Index width = is_mirrored ? last * kPanel<T> : 0;
+    const auto padded = Buffer<T>::zeros(is_mirrored ? round_up(n, kPanel<T>) : 0);
+    const Buffer<double> outputs(parts * width);
     const T* factors = weights.is_valid() ? weights.data() : nullptr;
     if (is_mirrored) {
         std::copy_n(factors, n, padded.data());
         factors = padded.data();
     }
     const auto run = [&]<Formula Kind> {
-        parallel_for(n > 0 ? parts : 0, n_threads, [&](Index part) {
-            const Tiles<T, Kind> tiles(points, items(sources), factors, n_sums, targets, out.data(),
-                                       is_mirrored ? &mirrors[part * width] : nullptr);
-            const Index from = first + count * part / parts;
-            const Index to = first + count * (part + 1) / parts;
+        parallel_for(parts, n_threads, [&](Index part) {
+            double* output = is_mirrored ? &outputs[part * width] : sums;
+            std::fill_n(output, width, 0.0);
+            const Tiles<T, Kind> tiles(points, items(sources), factors, n_sums, targets, matrix,
+                                       output, is_mirrored);
+            const Index from = n_shared * part / parts, to = n_shared * (part + 1) / parts;
             if (points.is_sparse) {
-                tiles.sparse(from, to);
+                tiles.sparse(first + from, first + to);
+            } else if (shares_sources) {
+                tiles.dense(first, last, from * kSourceBatch, to * kSourceBatch);
             } else {
-                tiles.dense(from, to);
+                tiles.dense(first + from, first + to, 0, n_met);
             }
         });
     };
@@ -337,12 +480,65 @@ void meet(const Points<T>& points, const In<Index>& sources, const In<T>& weight
         case Formula::kTanh: run.template operator()<Formula::kTanh>(); break;
     }
     for (Index part = 0; part < parts; ++part) {
-        for (Index at = 0; at < width; at += kLanesOf<T>)
-            add_to(out.data() + at, load(&mirrors[part * width + at]));
+        for (Index at = 0; at < width; at += kLanes)
+            add_to(sums + at, load(&outputs[part * width + at]));
     }
 }
 
-constexpr Index kValuesInPart = 30000;  // Fewer stored values are not worth a thread.
+// Writes the columns from `first` to `last` of some new rows into a cache of a symmetric matrix.
+//
+// The `rows` go to the cache's `places`. Row j is already at place_of[j], unless that is negative,
+// and then gives column j by symmetry. For each other j in turn, `computed` has the column.
+template <class T>
+void add_to_cache(const InOut<T, 2>& cache, const In<Index>& rows, const In<Index>& places,
+                  const In<Index>& place_of, Index first, Index last, const In<T, 2>& computed,
+                  Index n_threads) {
+    constexpr Index kColumns = 64, kRows = 256;  // A block of them is transposed in cache.
+    const Index n = length(cache, 1), count = length(rows);
+    require(length(places) == count && length(place_of) == n && length(computed, 1) >= count,
+            "the new rows do not fit the cache");
+    require(first >= 0 && first <= last && last <= n, "a column is out of range");
+    require_below(rows, n);
+    require_below(places, length(cache));
+    std::vector<const T*> origins;
+    Index n_computed = 0;
+    for (Index j = first; j < last; ++j) {
+        const bool is_cached = place_of(j) >= 0;
+        require(is_cached ? place_of(j) < length(cache) : n_computed < length(computed),
+                "a column is neither cached nor computed");
+        origins.push_back(is_cached ? cache.data() + place_of(j) * n
+                                    : computed.data() + n_computed++ * length(computed, 1));
+    }
+    const nb::gil_scoped_release released;
+    // Threads share the columns below, so they would all wait for the same fresh pages of memory.
+    // Here each row's pages are touched by one thread.
+    parallel_for(first == 0 ? count : 0, n_threads, [&](Index at) {
+        for (Index j = 0; j < n; j += 4096 / sizeof(T)) cache(places(at), j) = 0;
+    });
+    const Index n_blocks = round_up(last - first, kColumns) / kColumns;
+    parallel_for(
+        n_blocks, count * (last - first) > kValuesInPart ? n_threads : 1, [&](Index block) {
+            const Index start = first + block * kColumns, width = std::min(kColumns, last - start);
+            constexpr Index kStride =
+                kRows + 16;  // A power of two would crowd the same cache sets.
+            const Buffer<T> picked(kColumns * kStride);
+            std::array<const T*, kColumns> columns;
+            for (Index from = 0; from < count; from += kRows) {
+                const auto some_rows = items(rows).subspan(from, std::min(kRows, count - from));
+                for (Index j = 0; j < width; ++j) {
+                    const T* origin = origins[start - first + j];
+                    columns[j] = origin + from;
+                    if (place_of(start + j) < 0) continue;
+                    columns[j] = &picked[j * kStride];
+                    std::ranges::transform(some_rows, &picked[j * kStride],
+                                           [origin](Index i) { return origin[i]; });
+                }
+                const auto line = [&, corner = cache.data() + start, at = places.data() + from](
+                                      Index i) { return corner + at[i] * n; };
+                write_transposed<T>(std::span(columns).first(width), std::ssize(some_rows), line);
+            }
+        });
+}
 
 // Returns matrix[places][:, columns], for kernel values that are stored.
 template <class T>
@@ -361,8 +557,7 @@ Out<T> gathered(const In<T, 2>& matrix, const In<Index>& places, const In<Index>
                 const T* row = matrix.data() + places(at) * width;
                 // The processor foresees no reads at scattered columns.
                 const T* next = matrix.data() + places(std::min(at + 1, n - 1)) * width;
-                for (Index j = 0; j < width && width < 8 * count; j += 64 / sizeof(T))
-                    __builtin_prefetch(next + j);
+                if (width < 8 * count) prefetch(next, width);
                 std::ranges::transform(items(columns), &result[at * count],
                                        [row](Index j) { return row[j]; });
             }
@@ -413,13 +608,30 @@ Out<double> gathered_sums(const In<T, 2>& matrix, const In<Index>& places,
 template <class T>
 void bind_precision(nb::module_& module, const char* points, const char* targets) {
     nb::class_<Targets<T>>(module, targets).def_ro("n_padded", &Targets<T>::n_padded);
-    nb::class_<Points<T>>(module, points)
+    nb::class_<Points<T>> bound(module, points);
+    bound
         .def(nb::init<Formula, std::uint32_t, const In<T>&, const In<T>&, Index,
                       const In<std::int32_t>&, const In<Index>&>())
-        .def("targets",
-             [](const Points<T>& all, const In<Index>& rows) { return Targets<T>(all, rows); })
-        .def("meet", meet<T>, "sources"_a, "weights"_a.none(), "targets"_a, "out"_a.noconvert(),
-             "first"_a, "last"_a, "n_threads"_a, "is_mirrored"_a = false);
+        .def(
+            "targets",
+            [](const Points<T>& all, const In<Index>& rows, Index n_threads) {
+                return Targets<T>(all, rows, n_threads);
+            },
+            "rows"_a, "n_threads"_a = 1);
+    const auto bind_meet = [&](auto function) {
+        bound.def("meet", function, "sources"_a, "weights"_a.none(), "targets"_a,
+                  "out"_a.noconvert(), "first"_a, "last"_a, "n_threads"_a, "is_mirrored"_a = false);
+    };
+    bind_meet(meet<T, double>);
+    if constexpr (std::is_same_v<T, float>) bind_meet(meet<T, T>);
+    const auto bind_scaling = [&](auto function) {
+        module.def("scale_rows", function, "X"_a.noconvert(), "centre"_a, "scale"_a,
+                   "sums_squares"_a, "out"_a.noconvert().none(), "n_threads"_a);
+    };
+    bind_scaling(scale_rows<double, T>);
+    bind_scaling(scale_rows<float, T>);
+    module.def("add_to_cache", add_to_cache<T>, "cache"_a.noconvert(), "rows"_a, "places"_a,
+               "place_of"_a, "first"_a, "last"_a, "computed"_a, "n_threads"_a);
     module.def("gathered", gathered<T>, "matrix"_a.noconvert(), "places"_a, "columns"_a,
                "n_threads"_a);
     module.def("gathered_sums", gathered_sums<T>, "matrix"_a.noconvert(), "places"_a, "weights"_a,
@@ -435,6 +647,8 @@ void bind_tiles(nb::module_& module) {
         .value("POWER", Formula::kPower)
         .value("TANH", Formula::kTanh);
     module.attr("PANEL_BYTES") = kRegisters * kVectorBytes;
+    module.attr("SOURCE_BATCH") = kSourceBatch;
+    module.attr("COLUMN_RUN") = kColumnRun;
     bind_precision<float>(module, "Points32", "Targets32");
     bind_precision<double>(module, "Points64", "Targets64");
 }

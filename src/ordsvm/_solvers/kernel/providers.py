@@ -6,13 +6,14 @@ have weights, and the *targets* are the rows that each get a sum.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
 from ordsvm import _native
 from ordsvm._native.cuda.kernels import GpuRows, GpuTiles
-from ordsvm._native.kernel_rows import Array, KernelRows, KernelSpace, aligned_empty
+from ordsvm._native.kernel_rows import WIDE_COST, Array, KernelRows, KernelSpace, aligned_empty
 from ordsvm._native.kernels import ENTRIES_AT_ONCE, Kernel, call_kernel, sum_of_calls
 from ordsvm._native.threads import Workers
 from ordsvm._records import Floats, Indices
@@ -22,7 +23,9 @@ Sums = Callable[[Indices, Floats], Array]  # from sources and their weights to e
 
 _VALUES_IN_CALL = 100_000_000  # that one native call sums; more would delay Ctrl-C
 _VALUES_COPIED = 250_000  # at a time, when only a few columns of a matrix are summed
+_VALUES_IN_STRIP = 1_000_000  # computed at a time for a cache, so that they are read back quickly
 _SUBMATRIX_MB = 64
+_WORTH_ESTIMATING = 1e9  # multiply-adds in the whole matrix; with fewer, any proof is quick
 # These two are costs of one kernel value, in multiply-adds.
 _READING_COST = 20  # of writing it to memory, or of reading it back
 _WORTH_CACHING = 250  # a cheaper value comes faster from the tiles than from a cache
@@ -47,7 +50,6 @@ class Tiles:
     def __init__(self, rows: KernelRows, workers: Workers) -> None:
         self._rows, self._workers = rows, workers
         self.cost, self.itemsize = rows.cost, rows.biases.itemsize
-        self._all_targets: Any = None
         # A small problem asks for the same block in every round.
         self._last_block: tuple[Indices, Array] | None = None
         # Blocks share this memory, since fresh pages would cost more than computing the values.
@@ -58,20 +60,28 @@ class Tiles:
             last_rows, last_values = self._last_block
             if np.array_equal(last_rows, rows):
                 return last_values
-        targets = self._rows.targets(rows)
-        size = len(rows) * targets.n_padded
-        if size > len(self._memory):
-            self._memory = aligned_empty((1, size + size // 4), self._memory.dtype)[0]
-        out = self._memory[:size].reshape(len(rows), -1)
-        self._rows.fill(rows, targets, out, self._workers.n_spare())
+        out = self._between(rows, self._targets(rows))
         self._last_block = rows.copy(), out
         return out
+
+    def _targets(self, rows: Indices) -> Any:
+        return self._rows.targets(rows, self._workers.n_spare())
+
+    def _between(self, sources: Indices, targets: Any) -> Array:
+        """K[sources][:, targets], in memory that the next call writes over."""
+        size, self._last_block = len(sources) * targets.n_padded, None
+        if size > len(self._memory):
+            self._memory = aligned_empty((1, size + size // 4), self._memory.dtype)[0]
+        out = self._memory[:size].reshape(len(sources), targets.n_padded)
+        if not len(sources):
+            return out
+        return self._rows.fill(sources, targets, out, self._workers.n_spare())
 
     def norms(self) -> Floats:
         return self._rows.norms()
 
     def summing_onto(self, targets: Indices) -> Sums:
-        packed = self._rows.targets(targets)
+        packed = self._targets(targets)
 
         def sums(sources: Indices, weights: Floats) -> Array:
             are_first = np.array_equal(sources, targets[: len(sources)])
@@ -82,16 +92,24 @@ class Tiles:
 
     def among(self, rows: Indices) -> Array:
         """Like `block`, in memory of its own."""
-        targets = self._rows.targets(rows)
+        targets = self._targets(rows)
         out = aligned_empty((len(rows), targets.n_padded), self._memory.dtype)
         return self._rows.fill(rows, targets, out, self._workers.n_spare())
 
-    def rows(self, sources: Indices) -> Array:
-        """K[sources], perhaps with further columns."""
-        if self._all_targets is None:
-            self._all_targets = self._rows.targets(np.arange(len(self._rows.biases)))
-        out = aligned_empty((len(sources), self._all_targets.n_padded), self._memory.dtype)
-        return self._rows.fill(sources, self._all_targets, out, self._workers.n_spare())
+    def add_to_cache(
+        self, matrix: Array, rows: Indices, places: Indices, place_of: Indices
+    ) -> None:
+        """Set matrix[places] to K[rows]. Row j is there already if place_of[j] is not negative.
+
+        K is symmetric, so a row that is there gives its column of the new rows.
+        """
+        targets, n = self._targets(rows), len(place_of)
+        step = 64 * (1 + _VALUES_IN_STRIP // 64 // targets.n_padded)
+        for first in range(0, n, step):
+            last = min(first + step, n)
+            computed = self._between(first + np.flatnonzero(place_of[first:last] < 0), targets)
+            n_threads = self._workers.n_spare()
+            _native.add_to_cache(matrix, rows, places, place_of, first, last, computed, n_threads)
 
 
 class Function:
@@ -113,8 +131,13 @@ class Function:
         X = self._X[targets]
         return lambda sources, weights: sum_of_calls(self._function, self._X[sources], weights, X)
 
-    def rows(self, sources: Indices) -> Array:
-        return call_kernel(self._function, self._X[sources], self._X)
+    def add_to_cache(
+        self, matrix: Array, rows: Indices, places: Indices, place_of: Indices
+    ) -> None:
+        step = 16 + ENTRIES_AT_ONCE // len(place_of)
+        for start in range(0, len(rows), step):
+            batch = slice(start, start + step)
+            matrix[places[batch]] = call_kernel(self._function, self._X[rows[batch]], self._X)
 
 
 Source = Tiles | Function  # the providers that can fill a cache
@@ -174,12 +197,16 @@ class Cache(Stored):
         return self._source.norms()
 
     def summing_onto(self, targets: Indices) -> Sums:
-        from_cache, from_source = super().summing_onto(targets), self._source.summing_onto(targets)
+        from_cache = super().summing_onto(targets)
+        # Laying out the targets takes time and memory, and most fits never need it.
+        from_source = cache(lambda: self._source.summing_onto(targets))
 
         def sums(sources: Indices, weights: Floats) -> Array:
             if self._can_hold(sources):
                 return from_cache(sources, weights)
-            return from_source(sources, weights)
+            is_held = self._place_of[sources] >= 0
+            of_others = from_source()(sources[~is_held], weights[~is_held])
+            return np.asarray(of_others + from_cache(sources[is_held], weights[is_held]))
 
         return sums
 
@@ -188,7 +215,6 @@ class Cache(Stored):
 
     def _places(self, sources: Indices) -> Indices:
         """Missing rows are computed first, in place of the least recently used ones."""
-        n = len(self._place_of)
         self._clock += 1
         places = self._place_of[sources]
         self._last_use[places[places >= 0]] = self._clock
@@ -198,10 +224,7 @@ class Cache(Stored):
             evicted = self._row_in[freed]
             self._place_of[evicted[evicted >= 0]] = -1
             self._row_in[freed], self._last_use[freed] = missing, self._clock
-            step = 16 + ENTRIES_AT_ONCE // n
-            for start in range(0, len(missing), step):
-                batch = slice(start, start + step)
-                self._matrix[freed[batch]] = self._source.rows(missing[batch])[:, :n]
+            self._source.add_to_cache(self._matrix, missing, freed, self._place_of)
             self._place_of[missing] = freed
         return self._place_of[sources]
 
@@ -243,6 +266,8 @@ class Providers:
     """The float64 provider that proves results, and those to iterate with, quickest first.
 
     `sums_are_cheap` says that a round's kernel sums take less time than its scan of the pairs.
+    With `working_errors`, no working provider's K_ij errs by more than error_i + error_j, and a
+    proof may take most scores from one.
     """
 
     def __init__(
@@ -252,7 +277,9 @@ class Providers:
         *working: Callable[[], Provider],
         cache_size: float = 0,
         sums_are_cheap: bool = False,
+        working_errors: Floats | None = None,
     ) -> None:
+        self.working_errors = working_errors
         self.cache_size, self.sums_are_cheap = cache_size, sums_are_cheap
         self.workers, self.exact = workers, exact
         self._makers = list(working)  # each is made only when needed, since it may hold a cache
@@ -271,7 +298,7 @@ def providers_for(
     kernel: Kernel, X: Matrix, cache_size: float, workers: Workers, is_rough: bool = False
 ) -> Providers:
     """If `is_rough`, float32 stands in for float64 even in proofs, so their gap is only near."""
-    rows = _prepared_rows(kernel, X)
+    rows = _prepared_rows(kernel, X, workers)
     if rows.loses_digits:
         return providers_calling(kernel.from_differences, X, cache_size, workers)
     exact = Tiles(rows, workers)
@@ -281,23 +308,23 @@ def providers_for(
             return source
         return cached(source, X.shape[0], cache_size, dtype, workers)
 
+    def in_float32() -> Tiles:
+        return Tiles(rows.in_float32(workers.n_spare()), workers)
+
     makers: list[Callable[[], Provider]] = [lambda: with_cache(exact, np.float64)]
-    if _suits_float32(kernel, rows):
-        if is_rough:
-            single_precision = Tiles(rows.in_float32(), workers)
-            return Providers(
-                workers,
-                single_precision,
-                lambda: with_cache(single_precision, np.float32),
-                cache_size=cache_size,
-            )
-        makers.insert(0, lambda: with_cache(Tiles(rows.in_float32(), workers), np.float32))
-    return Providers(workers, exact, *makers, cache_size=cache_size)
+    if not (_suits_float32(kernel, rows) or _is_tame_polynomial(kernel, rows)):
+        return Providers(workers, exact, *makers, cache_size=cache_size)
+    if is_rough:
+        return Providers(workers, with_cache(in_float32(), np.float32), cache_size=cache_size)
+    makers.insert(0, lambda: with_cache(in_float32(), np.float32))
+    is_costly = rows.cost >= WIDE_COST and X.shape[0] ** 2 * rows.cost > _WORTH_ESTIMATING
+    errors = rows.float32_errors() if is_costly else None
+    return Providers(workers, exact, *makers, cache_size=cache_size, working_errors=errors)
 
 
 def providers_on_gpu(kernel: Kernel, X: Matrix, workers: Workers) -> Providers:
     """Proofs run there too, in float64. Nothing is cached, since computing a value is quicker."""
-    prepared = _prepared_rows(kernel, X)
+    prepared = _prepared_rows(kernel, X, workers)
     rows = GpuRows(kernel, X, prepared)
     exact = GpuTiles(rows, np.float64)
     if prepared.loses_digits or not _suits_float32(kernel, prepared):
@@ -307,8 +334,8 @@ def providers_on_gpu(kernel: Kernel, X: Matrix, workers: Workers) -> Providers:
     )
 
 
-def _prepared_rows(kernel: Kernel, X: Matrix) -> KernelRows:
-    rows = KernelSpace(kernel, X).rows(X)
+def _prepared_rows(kernel: Kernel, X: Matrix, workers: Workers) -> KernelRows:
+    rows = KernelSpace(kernel, X).rows(X, workers.n_spare())
     if kernel.name == "poly" and kernel.overflows_on(X):
         raise FloatingPointError("a kernel value is not finite")
     return rows
@@ -318,6 +345,14 @@ def _suits_float32(kernel: Kernel, rows: KernelRows) -> bool:
     """An exponent is a difference of terms the size of the biases. Float32 has seven digits."""
     sizes = np.abs(rows.biases)
     return bool(kernel.is_radial and sizes.mean() < 100 and sizes.max() < 3e4)
+
+
+def _is_tame_polynomial(kernel: Kernel, rows: KernelRows) -> bool:
+    """Whether its values are near enough to 1 for float32, and costly enough to need it."""
+    if kernel.name != "poly" or not kernel.is_surely_definite or rows.cost < WIDE_COST:
+        return False
+    norms = rows.norms()
+    return bool(1e-3 < norms.mean() < 30 and norms.max() < 300)
 
 
 def providers_calling(

@@ -5,7 +5,7 @@
 As in SVMlight (Joachims 1999), the problem is decomposed into working sets and shrunk.
 Each round picks a working set, optimises it on its own kernel block, and updates one score a row,
 so a kernel value serves every boundary. Rounds may use float32 and skip pairs that seem settled.
-A *proof* then brings every score up to date in float64 and measures the true duality gap.
+A *proof* then brings the scores up to date, as `scores` describes, and measures the true gap.
 """
 
 from dataclasses import dataclass, replace
@@ -17,6 +17,7 @@ from ordsvm._native import ActivePairs
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.duality import ROUNDING, balanced, best_thresholds, kernel_bound
 from ordsvm._solvers.kernel.providers import Provider, Providers, Submatrix, is_worth_storing
+from ordsvm._solvers.kernel.scores import Scores
 from ordsvm._solvers.problem import Budget, Problem, Solution, Stop
 
 _WORKING_SET = 768  # pairs; the rows of their kernel block that steps use should stay in cache
@@ -44,12 +45,12 @@ class _Dual:
     which is s × its cost. Adjacent boundaries also have multipliers μ, of the thresholds' order.
     """
 
-    def __init__(self, problem: Problem, exact: Provider, start: Floats | None) -> None:
+    def __init__(self, problem: Problem, scores: Scores, start: Floats | None) -> None:
         self.problem, self.trimmed = problem, problem.trimmed()
         n_rows, n_boundaries = len(problem.ranks), self.trimmed.n_boundaries
         self._lowest_level = int(problem.ranks[problem.costs > 0].min())
 
-        # Only the pairs that have a cost take subproblem, in the order of their boundaries.
+        # Only the pairs that have a cost take part, in the order of their boundaries.
         costs = self.trimmed.pair_costs()
         boundaries, rows = np.nonzero(costs)
         self._rows = np.ascontiguousarray(rows)
@@ -62,9 +63,7 @@ class _Dual:
         self.mus = np.zeros(n_boundaries - 1 if problem.adjacent else 0)
         if start is not None:
             self._start_from(start[self._lowest_level : self._lowest_level + n_boundaries], costs)
-        self.scores, self._coef = np.zeros(n_rows), np.zeros(n_rows)
-        self._exact, self._norms = exact, exact.norms()
-        self._summed = 0.0  # Σ |weight| × norm over every term that went into the scores
+        self.scores = scores
 
     def _start_from(self, betas: Floats, costs: Floats) -> None:
         """Take another problem's multipliers, once they are made feasible for this one."""
@@ -79,43 +78,40 @@ class _Dual:
 
     def active_pairs(self) -> tuple[ActivePairs, float]:
         """All the pairs, ready to change `betas` and `mus` in place, and the dual objective."""
-        pairs = ActivePairs(self._starts, self._rows, self.betas, self._ends, self.mus, self.scores)
-        return pairs, float(np.abs(self.betas).sum() - self._coef @ self.scores / 2)
+        coef, scores = self.scores.coef, self.scores.values
+        pairs = ActivePairs(self._starts, self._rows, self.betas, self._ends, self.mus, scores)
+        return pairs, float(np.abs(self.betas).sum() - coef @ scores / 2)
+
+    def update_scores(self) -> Floats:
+        """Bring the scores up to date. Return the multipliers by trimmed boundary and row."""
+        table = np.zeros((self.trimmed.n_boundaries, len(self.problem.ranks)))
+        table.ravel()[self._places] = self.betas
+        self.scores.update(table.sum(axis=0))
+        if not np.isfinite(self.scores.coef @ self.scores.values):
+            raise FloatingPointError("the scores are not finite")
+        return table
 
     def prove(self) -> KernelSolution:
         """The present model, with its objective and a true lower bound on the optimum."""
-        table = np.zeros((self.trimmed.n_boundaries, len(self.scores)))
-        table.ravel()[self._places] = self.betas
-        coef = table.sum(axis=0)
-        self._update_scores(coef)
-        penalty = float(coef @ self.scores) / 2  # ½‖w‖² is ½ cᵀKc
-        if not np.isfinite(penalty):
-            raise FloatingPointError("the scores are not finite")
-        thresholds, loss = best_thresholds(self.problem, self.scores)
-        betas = np.zeros((self.problem.n_boundaries, len(coef)))
+        table, scores = self.update_scores(), self.scores
+        betas = np.zeros((self.problem.n_boundaries, table.shape[1]))
         betas[self._lowest_level : self._lowest_level + len(table)] = table
-        bound = kernel_bound(table, self.problem.adjacent, penalty, self._norms, self._summed)
+        thresholds, loss = scores.settle(self.problem, betas)
+        penalty = float(scores.coef @ scores.values) / 2  # ½‖w‖² is ½ cᵀKc
         # A negative penalty is rounding error, or comes from an indefinite kernel.
-        objective = loss + (abs(penalty) if self._is_noise(penalty) else penalty)
+        is_noise = abs(penalty) <= ROUNDING * scores.summed * scores.summed
+        objective = loss + (abs(penalty) if is_noise else penalty)
+
+        # Estimated scores move the objective and the dual objective alike, by at most `error`.
+        # The gap is widest if the true penalty is the least, and as a share if the objective is.
+        error, adjacent = scores.worst_error, self.problem.adjacent
+        bound = kernel_bound(table, adjacent, penalty - error, scores.norms, scores.summed) - error
+        if error:
+            gap = (objective - bound) * objective / (objective - error)
+            bound = objective - gap - scores.likely_error
         return KernelSolution(
-            coef, thresholds, objective, bound, Stop.CONVERGED, self.scores, betas
+            scores.coef, thresholds, objective, bound, Stop.CONVERGED, scores.values, betas
         )
-
-    def _is_noise(self, penalty: float) -> bool:
-        return abs(penalty) <= ROUNDING * self._summed * self._summed
-
-    def _update_scores(self, coef: Floats) -> None:
-        """Add the change since the last proof, unless old terms would dominate the rounding."""
-        change, summed_afresh = coef - self._coef, float(np.abs(coef) @ self._norms)
-        self._summed += float(np.abs(change) @ self._norms)
-        if self._summed > 2 * summed_afresh:
-            self.scores, change, self._summed = np.zeros(len(coef)), coef, summed_afresh
-        sources, self._coef = np.flatnonzero(change), coef
-        if len(sources):
-            # With the sources first, tiles compute each value between two of them only once.
-            targets = np.concatenate([sources, np.flatnonzero(change == 0)])
-            self.scores = self.scores.copy()
-            self.scores[targets] += self._exact.summing_onto(targets)(sources, change[sources])
 
 
 def constant_solution(problem: Problem) -> KernelSolution:
@@ -140,14 +136,21 @@ def smo(
 ) -> KernelSolution:
     """Solve the hinge problem. `start` is the `betas` of a like problem, scaled to this one's C."""
     with np.errstate(all="ignore"):
-        dual = _Dual(problem, providers.exact, start)
+        dual = _Dual(problem, Scores(providers, budget.tol), start)
         n_pairs = len(dual.betas)
         best = None if start is None else dual.prove()
         # An early proof finds wrongly shrunk pairs before the rest are polished.
         goal = budget.tol * (10 if n_pairs > 2 * _WORKING_SET else 0.8)
         patience, n_setbacks = _Patience(n_pairs), 0
-        while True:
+        is_spent = False
+        if dual.scores.has_estimates and goal > budget.tol:
+            # Estimates find those pairs as well as a proof would.
             _run_rounds(dual, providers, goal, budget, patience)
+            dual.update_scores()
+            goal, is_spent = 0.6 * budget.tol, budget.spent() is not None
+        while True:
+            if not is_spent:
+                _run_rounds(dual, providers, goal, budget, patience)
             solution = dual.prove()
             gap = solution.objective - solution.bound
             if gap <= budget.tol * abs(solution.objective):
@@ -205,7 +208,7 @@ def _run_rounds(
 ) -> None:
     """Improve the multipliers until the relative gap looks like `goal`, or progress ends."""
     pairs, objective = dual.active_pairs()
-    n_rows = len(dual.scores)
+    n_rows = len(dual.problem.ranks)
     provider, targets, sums = providers.working, np.arange(n_rows), None
     n_rounds = n_idle_rounds = n_summed = 0
     while not patience.is_lost and n_idle_rounds <= _MOST_IDLE_ROUNDS:

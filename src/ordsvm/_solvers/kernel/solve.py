@@ -10,11 +10,15 @@ from ordsvm._native.threads import Workers
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.kernel import providers
 from ordsvm._solvers.kernel.smo import KernelSolution, constant_solution, smo
+from ordsvm._solvers.linear.blocks import Distributed
 from ordsvm._solvers.linear.solve import solve_linear
 from ordsvm._solvers.linear.storage import Landmarks, landmark_places
 from ordsvm._solvers.problem import Budget, Matrix, Problem, Solution, Stop
 
 CACHE_MB = 500
+_MOST_KEPT_VALUES = (
+    3_000_000  # This is no more than the blocks of values that a pass would compute.
+)
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ def solve_kernel(
     if n_landmarks is not None:
         support = landmark_places(X.shape[0], n_landmarks, seed)
         landmarks = Landmarks(kernel, X[support])
-        approximate = solve_linear(X, problem, budget, landmarks)
+        approximate = _solve_on_landmarks(X, problem, budget, landmarks)
         return KernelFit(approximate, support, landmarks.rows, approximate.coef)
 
     with Workers() as workers:
@@ -71,6 +75,19 @@ def solve_kernel(
     support = np.flatnonzero(solution.coef)
     vectors = None if isinstance(kernel, str) else X[support]
     return KernelFit(solution, support, vectors, solution.coef[support], is_definite)
+
+
+def _solve_on_landmarks(
+    X: Matrix, problem: Problem, budget: Budget, landmarks: Landmarks
+) -> Solution:
+    """A small problem keeps its features. A larger one computes them again in every pass."""
+    if isinstance(X, Distributed) or X.shape[0] * landmarks.width > _MOST_KEPT_VALUES:
+        return solve_linear(X, problem, budget, landmarks)
+    with Workers() as workers:
+        basis = landmarks.basis()
+        features = landmarks(X, workers.n_spare()) @ basis
+    solution = solve_linear(features, problem, budget)
+    return replace(solution, coef=(basis @ solution.coef)[: landmarks.rows.shape[0]])
 
 
 def _checked_for_definiteness(
