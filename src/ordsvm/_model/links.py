@@ -137,14 +137,16 @@ class Logit(Link):
         return np.add(*self.log_tails(z)), -np.tanh(z / 2)
 
     def log_probabilities(self, scores: Floats, cuts: Floats) -> Floats:
-        margins = scores[:, None] - cuts
+        # The rows lie along the last axis, since NumPy is slow to loop over a few levels.
+        cuts = np.atleast_2d(cuts).T
+        margins = np.subtract(scores, cuts, order="C")
         shared = np.log1p(np.exp(-np.abs(margins)))
-        result = np.zeros((len(scores), cuts.shape[-1] + 1))
-        result[:, :-1] -= shared + np.maximum(margins, 0)
-        result[:, 1:] -= shared + np.maximum(-margins, 0)
+        result = np.zeros((len(cuts) + 1, len(scores)))
+        result[:-1] -= shared + np.maximum(margins, 0)
+        result[1:] -= shared + np.maximum(-margins, 0)
         with np.errstate(divide="ignore"):
-            result[:, 1:-1] += np.log(-np.expm1(-np.diff(cuts)))
-        return result
+            result[1:-1] += np.log(-np.expm1(cuts[:-1] - cuts[1:]))
+        return np.ascontiguousarray(result.T)
 
 
 class Probit(Link):

@@ -37,8 +37,8 @@ Pieces = Generator[Piece, None, None]  # The successive pieces of a file.
 Job = Callable[[], Piece]  # It gives the lines of some consecutive rows, and may run on any thread.
 
 _CELLS_PER_JOB = 100_000  # So few stay in the processor's cache.
-_CELLS_PER_LINE = 5  # An explanation's line has more, but most repeat those of the line above.
-_MOST_WAITING_JOBS = 8
+_CELLS_PER_LINE = 8  # An explanation's line has more, but most repeat those of the line above.
+_MOST_WAITING_JOBS = 6
 _FORMULA = r"^[\s\pZ\pC]*[=+\-@＝＋－＠]"
 _SIGNS_OR_NUMBER = r"^ *([+-]+|[+-]?[\d.,]+([eE][+-]?\d+)?%?) *$"
 _CAN_START_FORMULA = np.array([not 32 < byte < 127 or chr(byte) in "=+-@" for byte in range(256)])
@@ -76,6 +76,7 @@ def explanation_csv(
             for rows in _spans(len(batch), _CELLS_PER_LINE * lines_per_row):
                 yield partial(lines, explanation, rows)
             first_row += len(batch)
+            del explanation  # Its memory can then serve the next batch.
 
     with _batches(fitted, path, reading) as batches:
         yield from _on_threads(jobs(batches))

@@ -29,7 +29,7 @@ from ordsvm._io.skipping import Skipped
 from ordsvm._io.table import check_width
 from ordsvm._io.text import counted
 
-BLOCK_CHARACTERS = 2**21
+BLOCK_CHARACTERS = 3 * 2**19
 _NULL_PLACEHOLDER = "\uffff"  # older versions of Arrow miss a separator after a null byte
 _QUOTED = '"(?:[^"]|"")*"'
 
