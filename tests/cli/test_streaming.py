@@ -2,12 +2,15 @@ import gzip
 import io
 import sys
 import warnings
+from datetime import date
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pyreadstat
 import pytest
+from pyarrow import parquet
 
 from ordsvm import load, train
 from ordsvm._cli import main
@@ -143,6 +146,15 @@ def test_libsvm_batches_share_their_columns(predict, path, tmp_path):
     path.write_text(path.read_text() + "1 1:2 9:7\n")
     _, rows, _ = predict("--keep", "feature9", model=tmp_path / "m")
     assert [row[:2] for row in rows[1:]] == [b"0,"] * N + [b"7,"]
+
+
+def test_parquet_dates_and_whole_numbers_with_nulls_score_as_in_a_csv(predict, path):
+    x, days = [3, None, -40], [date(2020, 3, 4), date(2019, 12, 31), None]
+    parquet.write_table(pa.table({"x": x, "day": days, "c": ["a"] * 3}), path)
+    scored, explained = predict("--keep", "x,day"), predict(name="explain")
+    write(path, ("3|2020-03-04|a|", 1), ("|2019-12-31|a|", 1), ("-40||a|", 1))
+    assert len(scored[1]) == 4
+    assert (scored, explained) == (predict("--keep", "x,day"), predict(name="explain"))
 
 
 def test_a_kept_date_is_written_alike_in_every_batch(predict, path):

@@ -46,7 +46,7 @@ Decimal shortest_decimal(double size) {
     const unsigned n_decimals = 1 + binary_places * 30'103 / 100'000;  // log10(2) is 0.30103.
     const unsigned shift = binary_places - n_decimals + 1;
     const std::uint64_t half_span = kPowersOfFive[n_decimals];
-    const __uint128_t scaled = __uint128_t{2 * (kLeadingBit + bits % kLeadingBit)} * half_span;
+    const __uint128_t scaled = __uint128_t{kLeadingBit + bits % kLeadingBit} * 2 * half_span;
     const auto whole = static_cast<std::uint64_t>(scaled >> shift);
     const std::uint64_t unit = 1ULL << shift, fraction = static_cast<std::uint64_t>(scaled) % unit;
     const std::uint64_t tens = (whole + ((fraction + half_span) >> shift)) / 10 * 10;

@@ -244,7 +244,7 @@ def _weightiest_words(fitted: FittedModel, parsed: Parsed, sources: Indices) -> 
             assert isinstance(documents, Documents)
             for document, word, weight in _top_words(tfidf, term.coef, documents):
                 words_by_cell[rows[document], column].append(f"{word} ({weight:+.3f})")
-    codes = np.zeros((len(sources), len(fitted.names) + 1), np.int32)
+    codes: Any = np.zeros((len(sources), len(fitted.names) + 1), np.int32)
     for code, cell in enumerate(words_by_cell, 1):
         codes[cell] = code
     return Coded(pa.array(["", *map(", ".join, words_by_cell.values())]), codes)

@@ -55,6 +55,8 @@ def _as_frame(
 ) -> pd.DataFrame:
     index_columns = [name for name in rows.column_names if name.startswith(_SAVED_INDEX)]
     rows = _with_range_index(rows.drop_columns(index_columns), source, n_before)
+    if schema.levels:
+        rows = _with_objects_as_text(rows, schema)
     frame = frame_of_arrow(rows, schema, ignore_metadata=True, integer_object_nulls=True)
     # Only a dictionary page holds the order. Without one, Arrow lists the values as they appear.
     ordered = {name for name, dtype in frame.dtypes.items() if getattr(dtype, "ordered", False)}
@@ -65,6 +67,18 @@ def _as_frame(
         if stored.path_in_schema in ordered and not stored.has_dictionary_page:
             frame[stored.path_in_schema] = frame[stored.path_in_schema].cat.as_unordered()
     return frame
+
+
+def _with_objects_as_text(rows: pa.Table, schema: Schema) -> pa.Table:
+    """Spell out a trained model's columns of dates, and of whole numbers with nulls.
+
+    In a frame those would be Python objects, which are parsed by way of the same text, but slowly.
+    """
+    for index, (name, column) in enumerate(zip(rows.column_names, rows.columns, strict=True)):
+        has_null_integers = pa.types.is_integer(column.type) and column.null_count
+        if name in schema.roles and (pa.types.is_date32(column.type) or has_null_integers):
+            rows = rows.set_column(index, name, column.cast(pa.large_string()))
+    return rows
 
 
 def _with_range_index(rows: pa.Table, source: parquet.ParquetFile, n_before: int) -> pa.Table:
