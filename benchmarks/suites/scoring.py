@@ -6,9 +6,10 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import csv, parquet
 from sklearn.datasets import dump_svmlight_file
 
 import ordsvm
@@ -22,6 +23,27 @@ SETTINGS = {
     "linear": {"method": "linear", "C": 1},
     "kernel": {"method": "laplacian", "C": 1, "gamma": 0.1},
 }
+N_LONG_ROWS = 2_000_000
+N_ACCOUNTS_TO_TRAIN = 4_000
+GRADES = list("ABCDE")
+_LONG_FILE_HEADINGS = [
+    f"{N_LONG_ROWS:,} synthetic rows of 12 mixed columns",
+    "`predict`",
+    "DuckDB running the model's SQL",
+    "Speed over DuckDB's",
+    "`explain --top 3`",
+    "Time over `predict`'s",
+    "Peak memory of the two",
+]
+_DUCKDB = """
+import pathlib, sys, duckdb
+query, table, predictions, output = sys.argv[1:]
+read = duckdb.read_parquet if table.endswith(".parquet") else duckdb.read_csv
+read(table).create_view("input")
+scored = duckdb.sql(pathlib.Path(query).read_text())
+with open(predictions) as lines:
+    scored.select(lines.readline()).write_csv(output)
+"""
 
 
 @cache
@@ -58,6 +80,70 @@ def measure_file(kind: str, file_format: str, n_rows: int) -> dict[str, Any]:
             seconds, peak = timed(partial(_predict, folder))
             runs.append({"n_rows": size, "seconds": seconds, "peak_bytes": peak})
     return {"kind": kind, "format": file_format, "runs": runs[1:]}
+
+
+def _accounts(n_rows: int) -> pd.DataFrame:
+    """A synthetic table of 7 numbers, 4 categories and a date, with gaps in three, and a grade."""
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "age": random.integers(18, 90, n_rows),
+            "income": random.lognormal(10, 1, n_rows).round(2),
+            "debt": random.gamma(2, 0.15, n_rows).round(4),
+            "balance": random.normal(2000, 3000, n_rows).round(2),
+            "accounts": random.poisson(3, n_rows),
+            "usage": random.random(n_rows).round(3),
+            "tenure": random.exponential(5, n_rows).round(1),
+            "region": random.choice(["north", "south", "east", "west", "centre"], n_rows),
+            "product": random.choice([f"plan {number}" for number in range(30)], n_rows),
+            "channel": random.choice(["web", "branch", "phone"], n_rows),
+            "owner": random.choice(["yes", "no"], n_rows),
+            "opened": (np.datetime64("2015-01-01") + random.integers(3000, size=n_rows)).astype(
+                str
+            ),
+        }
+    )
+    scores = 0.6 * np.log(table.income) - 3 * table.debt + np.sin(table.age / 12)
+    scores += 0.3 * table.usage * table.accounts + table.balance / 9000
+    scores += 0.7 * (table.region == "north") + 0.4 * (table.owner == "yes")
+    scores += 0.03 * table["product"].str[5:].astype(int) + random.logistic(0, 0.5, n_rows)
+    for name in "income", "usage", "region":
+        table[name] = table[name].mask(random.random(n_rows) < 0.05)
+    return table.assign(grade=pd.qcut(scores, len(GRADES), labels=GRADES).astype(str))
+
+
+def measure_long_file(method: str, file_format: str = "CSV") -> dict[str, Any]:
+    """`predict` beside DuckDB running the model's SQL, and `explain --top 3` beside `predict`."""
+    accounts = _accounts(N_LONG_ROWS)
+    rows = pa.Table.from_pandas(accounts.drop(columns=["opened", "grade"]), preserve_index=False)
+    rows = rows.append_column("opened", pa.array(accounts.opened).cast(pa.date32()))
+    fitted = ordsvm.train(accounts[:N_ACCOUNTS_TO_TRAIN], "grade", GRADES, method=method)
+    with tempfile.TemporaryDirectory() as folder:
+        model, query = Path(folder, "model"), Path(folder, "model.sql")
+        table = Path(folder, f"table.{file_format.lower()}")
+        fitted.save(model)
+        fitted.export(query, dialect="duckdb")
+        outputs = {job: Path(folder, f"{job}.csv") for job in ("predict", "explain", "duckdb")}
+        jobs = {
+            "predict": partial(run_ordsvm, "predict", model, table, "-o"),
+            "duckdb": partial(run_python, _DUCKDB, query, table, outputs["predict"]),
+            "explain": partial(run_ordsvm, "explain", model, table, "--top", "3", "-o"),
+        }
+        for part in rows[:100], rows:  # the first is a warm-up
+            if file_format == "Parquet":
+                parquet.write_table(part, table)
+            else:
+                csv.write_csv(part, table, csv.WriteOptions(quoting_style="none"))
+            runs = {name: timed(partial(job, outputs[name])) for name, job in jobs.items()}
+        ours, theirs = (csv.read_csv(outputs[job]) for job in ("predict", "duckdb"))
+    # DuckDB's joins change the order of the rows.
+    np.testing.assert_allclose(np.sort(ours["score"]), np.sort(theirs["score"]), atol=1e-9)
+    return {
+        "method": method,
+        "format": file_format,
+        "seconds_by_job": {name: seconds for name, (seconds, _) in runs.items()},
+        "peak_bytes_by_job": {name: runs[name][1] for name in ("predict", "explain")},
+    }
 
 
 def measure_start() -> dict[str, Any]:
@@ -129,12 +215,27 @@ def render(results: report.Results) -> str:
         for run in result.get("runs", [])
     ]
     jobs = [row for result in results.values() for row in _job_rows(result)]
+    long_files = [_long_file_row(x) for x in results.values() if "seconds_by_job" in x]
     return "\n\n".join(
         [
             report.table(["Model and file", "Rows", "Time", "Rows a second", "Peak memory"], files),
             report.table(["Job", "Time", "Beside", "Its time", "Multiple"], jobs),
+            report.table(_LONG_FILE_HEADINGS, long_files),
         ]
     )
+
+
+def _long_file_row(result: dict[str, Any]) -> list[str]:
+    seconds, peaks = result["seconds_by_job"], result["peak_bytes_by_job"]
+    return [
+        f"`{result['method']}`, {result['format']}",
+        report.seconds(seconds["predict"]),
+        report.seconds(seconds["duckdb"]),
+        report.ratio(seconds["duckdb"] / seconds["predict"]),
+        report.seconds(seconds["explain"]),
+        report.ratio(seconds["explain"] / seconds["predict"]),
+        f"{peaks['predict'] / 2**20:.0f} and {peaks['explain'] / 2**20:.0f} MiB",
+    ]
 
 
 def _job_rows(result: dict[str, Any]) -> list[list[str]]:
@@ -161,10 +262,14 @@ CASES = {
     "score-linear-csv": partial(measure_file, "linear", "CSV", 100_000),
     "score-linear-parquet": partial(measure_file, "linear", "Parquet", 100_000),
     "score-kernel-csv": partial(measure_file, "kernel", "CSV", 100_000),
+    "long-file-linear": partial(measure_long_file, "linear"),
+    "long-file-scorecard": partial(measure_long_file, "scorecard"),
+    "long-file-additive": partial(measure_long_file, "additive"),
+    "long-file-parquet": partial(measure_long_file, "linear", "Parquet"),
     "score-small-file": measure_start,
     "score-one-row": measure_one_row,
     "fit-sparse-file": measure_sparse_file,
     "explain-diamonds": measure_explaining_diamonds,
     "explain-synthetic": measure_explaining_synthetic,
 }
-PACKAGES = ("pandas", "pyarrow")
+PACKAGES = ("duckdb", "pandas", "pyarrow")
