@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from ordsvm._native.threads import Workers
+from ordsvm._native.threads import OneWorker, Workers
 from ordsvm._solvers.learned import evidence, least_squares, solve
 from ordsvm._solvers.learned.least_squares import (
     LandmarkFits,
@@ -66,7 +66,7 @@ def test_the_gradient_is_that_of_the_evidence():
         )
 
     expected = [(log_evidence(step) - log_evidence(-step)) / 2e-5 for step in 1e-5 * np.eye(18)]
-    found = evidence._gradient(points, target, weights, mixture)
+    found = evidence._gradient(points, target, weights, mixture, OneWorker())
     assert_allclose(np.append(*found), expected, atol=5e-3)
 
 
@@ -74,7 +74,7 @@ def test_learning_finds_the_columns_that_matter():
     points, _, target, weights = problem(1500)
     start = Mixture(np.full((3, 5), 0.2), np.array([0.3, 0.3]), 0.4)
     known = points, target, weights, start, np.arange(5)
-    learned = start.scaled(*evidence.learn_mixture(*known, Budget(1)))
+    learned = start.scaled(*evidence.learn_mixture(*known, Budget(1), OneWorker()))
     by_column = np.append(learned.amplitudes, 1) @ learned.weights
     assert by_column[[0, 3]].min() > 3 * by_column[[1, 2, 4]].max()
     assert learned.noise == pytest.approx(0.09 * weights.mean() / target.var(), rel=0.3)

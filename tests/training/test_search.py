@@ -315,3 +315,15 @@ def test_a_hinge_kernel_that_adds_nothing_is_not_tuned():
     tried = ordsvm.train(table(straight, 900, noise=1), "y", loss="hinge").training["tried"]
     (kernel_line,) = (x for x in tried if not x["exports_to_sql"])
     assert (kernel_line["methods"], kernel_line["candidates"]) == (["laplacian"], 1)
+
+
+def test_with_more_columns_than_rows_a_strong_penalty_is_tried_and_no_additive_model():
+    random, tried = np.random.default_rng(0), set()
+    factors = random.normal(size=(120, 20))
+    X = 2 * random.normal(size=(120, 200)) + 0.4 * factors @ random.normal(size=(20, 200))
+    levels = np.digitize(factors[:, :4].sum(axis=1) + random.normal(size=120), [-1.5, 0, 1.5])
+    rows = Rows(read_dataset(pd.DataFrame(X).add_prefix("x").assign(y=levels), "y"))
+    choice = choose(rows, Settings(), lambda candidate, _: tried.add(candidate.method))
+    assert "additive" not in tried
+    assert choice.entry[-1].method == "linear"
+    assert choice.entry[-1].C < 0.002

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from ordsvm._native.threads import Workers
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.calibration import centre_and_spread
 from ordsvm._solvers.learned.mixture import ADDITIVE, REACH, Mixture, Points, block_of
@@ -27,6 +28,7 @@ _CAUTIOUS_STEPS, _CAUTIOUS_FALL = 9, 0.3
 _FAINT, _FEWEST_STEPS = 0.2, 13
 _STRONG, _LARGE_BATCHES, _LARGE_BATCH_ROWS = 2.0, 2, 600
 _STRIP = 96  # rows of a batch's kernel matrix that are computed at once
+_WORK_FOR_THREADS = 5e6  # rows² × features; less is over before a second thread helps
 _AVERAGED_STEPS = 7  # the last ones, whose mean is the result
 _MOST_ROWS_OF_EVIDENCE = 2400  # against the prior, a step's batches count as at most so many rows
 _PRIOR = 0.7  # the precision of a log weight about the mean of its part
@@ -39,6 +41,7 @@ def learn_mixture(
     start: Mixture,
     owners: Indices,
     budget: Budget,
+    workers: Workers,
 ) -> tuple[Floats, Floats]:
     """The two arguments of `start.scaled` that give the kernel of greatest evidence.
 
@@ -60,7 +63,7 @@ def learn_mixture(
             break
         batches = _batches(points, target, mixture, random)
         gradients = [
-            _gradient(points.take(rows), target[rows], row_weights[rows], mixture)
+            _gradient(points.take(rows), target[rows], row_weights[rows], mixture, workers)
             for rows in batches
         ]
         by_feature, others = (np.sum(parts, axis=0) for parts in zip(*gradients, strict=True))
@@ -124,15 +127,17 @@ def _batches(
 
 
 def _gradient(
-    points: Points, target: Floats, row_weights: Floats, mixture: Mixture
+    points: Points, target: Floats, row_weights: Floats, mixture: Mixture, workers: Workers
 ) -> tuple[Floats, Floats]:
     """The log evidence's gradient in the log weights, and in the log amplitudes and noise."""
     n, noises = len(target), mixture.noise / row_weights
     matrix = mixture.on(points, np.float32)
+    n_threads = workers.n_spare() if n * points.ranks.size > _WORK_FOR_THREADS else 1
     covariance = np.empty((n, n), np.float32)  # only its lower triangle is filled, or read
     for start in range(0, n, _STRIP):
         stop = min(start + _STRIP, n)
-        covariance[start:stop, :stop] = block_of(matrix, range(start, stop), stop, np.float32)
+        rows = range(start, stop)
+        covariance[start:stop, :stop] = block_of(matrix, rows, stop, np.float32, n_threads)
     covariance.ravel()[:: n + 1] += noises + 1e-5 * covariance[0, 0]
     factor, failed = lapack.spotrf(covariance.T, overwrite_a=True, clean=False)
     if failed:
@@ -142,7 +147,7 @@ def _gradient(
     # A⁻¹ − ααᵀ weighs each pair of rows in the gradient. `moments` sums those below the diagonal.
     pair_weights = lapack.spotri(factor, overwrite_c=True)[0].T
     blas.ssyr(-1.0, alphas, a=pair_weights.T, overwrite_a=True)
-    moments, diagonal = matrix.moments(pair_weights, 1), pair_weights.diagonal() / 2
+    moments, diagonal = matrix.moments(pair_weights, n_threads), pair_weights.diagonal() / 2
     by_feature = moments[:, :-1].copy()
     by_feature[ADDITIVE] -= REACH * (moments[ADDITIVE, -1] + diagonal.sum())
     others = np.append(moments[:2, -1] + mixture.amplitudes * diagonal.sum(), diagonal @ noises)

@@ -79,8 +79,8 @@ class Mixture(NamedTuple):
         return kind(ranks, values, points.n_numbers, weights, sizes)
 
 
-def block_of(matrix: Any, rows: range, width: int, dtype: Any) -> NDArray[Any]:
+def block_of(matrix: Any, rows: range, width: int, dtype: Any, n_threads: int = 1) -> NDArray[Any]:
     """Some rows of a native matrix, up to the column `width`."""
     block = np.empty((len(rows), width), dtype)
-    matrix.fill(rows.start, block, 1)
+    matrix.fill(rows.start, block, n_threads)
     return block

@@ -34,6 +34,8 @@ class Additive(LinearInFeatures):
     name, title, complexity = "additive", "Additive ordinal model", 5
     takes = ("loss", "boundaries", "increasing", "decreasing")
     losses = ("squared_hinge", "hinge", "logit")
+    # So few rows cannot teach a curve for every column, and the kernel finds the few that have one.
+    when_wide_yields_to = "learned"
 
     @classmethod
     def suits(cls, dataset: Dataset) -> bool:

@@ -108,6 +108,7 @@ class Family(ABC):
     complexity: ClassVar[int] = 0  # a family with more must clearly beat one with less
     follows: ClassVar[str | None] = None  # it is tried only where the family of this name leads
     replaces: ClassVar[tuple[str, ...]] = ()  # `auto` leaves these out where it suits the table
+    when_wide_yields_to: ClassVar[str | None] = None  # on wide rows this family is tried instead
     interacts: ClassVar[bool] = False  # it is a kernel, and is also tried added to a simple model
     validates_itself: ClassVar[bool] = False  # `cross_validate` replaces a fit to each fold
 
@@ -150,6 +151,11 @@ class Family(ABC):
         """The candidates from which the search begins."""
         scalings = ["z"] if settings.is_fixed or settings.is_stated else ["z", "rank"]
         return [Candidate(cls.name, scaling, settings.C or usual_C / 16) for scaling in scalings]
+
+    @classmethod
+    def further_starts(cls, start: Candidate, settings: Settings, rows: Rows) -> list[Candidate]:
+        """Candidates that may be far better than `start` on these rows, and are tested with it."""
+        return []
 
     @classmethod
     def moves(cls, settings: Settings) -> list[Move]:

@@ -129,9 +129,17 @@ class KernelFeatures:
         first = Mixture(weights * is_used[:, None], amplitudes * is_used[:2], noise)
         points, mixture = features.points(dataset.values), features.mixture(first)
         row_weights = dataset.weights / dataset.weights.mean()
-        with Workers():  # which holds BLAS to one thread, the quickest for such small matrices
+        with (
+            Workers() as workers
+        ):  # This holds BLAS to one thread, the quickest for small matrices.
             logs, others = learn_mixture(
-                points, dataset.ranks, row_weights, mixture, features._input_of_feature, budget
+                points,
+                dataset.ranks,
+                row_weights,
+                mixture,
+                features._input_of_feature,
+                budget,
+                workers,
             )
         by_input = dict(start.by_input)
         for key, of_input in zip(map(_key, features.ranked), logs.T, strict=True):

@@ -124,6 +124,13 @@ class LinearSvm(LinearInFeatures):
     takes = "loss", "boundaries", "increasing", "decreasing", "formula"
     losses = "squared_hinge", "hinge"
 
+    @classmethod
+    def further_starts(cls, start: Candidate, settings: Settings, rows: Rows) -> list[Candidate]:
+        """Wide rows are fitted exactly at every C near the usual, so no move from it would gain."""
+        if settings.C or settings.is_fixed or not rows.are_wide:
+            return []
+        return [replace(start, C=start.C / 256)]
+
 
 def _with_few_knots(encoder: Encoder) -> Encoder:
     transforms = (

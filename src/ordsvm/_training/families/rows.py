@@ -61,6 +61,11 @@ class Rows:
         return float(4.0 ** -round(np.log2(self.dataset.weights.mean()) / 2))
 
     @property
+    def are_wide(self) -> bool:
+        """Whether there are more columns than rows."""
+        return len(self.dataset.columns) > self.n_rows
+
+    @property
     def n_cases(self) -> float:
         """The sum of the counts, or the effective number of sampled rows."""
         return float(self.n_rows * self.dataset.weights.mean())

@@ -148,12 +148,14 @@ class Search:
 
 def enter_families(search: Search, families: Families) -> None:
     """Test each family's first candidates. One that follows another waits for `try_variants`."""
-    names = [family.name for family in families]
+    names, rows = [family.name for family in families], search.trials.rows
     for family in families:
-        if family.follows not in names:
-            starts = family.starts(search.settings, search.trials.rows.usual_C)
-            # Among rivals one start shows whether a family is worth tuning.
-            search.enter(starts if len(families) == 1 else starts[:1])
+        if family.follows in names or (rows.are_wide and family.when_wide_yields_to in names):
+            continue
+        starts = family.starts(search.settings, rows.usual_C)
+        if len(families) > 1:  # Among rivals one start shows whether a family is worth tuning.
+            starts = starts[:1]
+        search.enter([*starts, *family.further_starts(starts[0], search.settings, rows)])
 
 
 def tune_contenders(search: Search, families: Families) -> None:
