@@ -293,7 +293,7 @@ class _Scorer:
         table = _confusion_table(
             y_true, y_pred, order, sample_weight, needs_order=measure != "accuracy"
         )
-        value = measures.MEASURES[measure](table)
+        value: float = measures.MEASURES[measure](table)
         return -value if measure in measures.LOWER_IS_BETTER else value
 
     def __repr__(self) -> str:

@@ -1,6 +1,7 @@
 """Measures of quality: of predicted levels, of probabilities and of scores.
 
-A confusion table has the true ranks down and the predicted ranks across, and holds weights.
+A confusion table has the true ranks down and the predicted ranks across, and holds weights. The
+measures of a table also take a stack of them, and then give an array.
 """
 
 from collections.abc import Callable, Iterable
@@ -33,50 +34,51 @@ def confusion(
     return np.bincount(cells, weights, minlength=n_levels**2).reshape(n_levels, n_levels)
 
 
-def rank_mae(table: Confusion) -> float:
+def rank_mae(table: Confusion) -> Any:
     """The mean number of levels between truth and prediction. Lower is better."""
-    return float((table * _distances(table)).sum() / table.sum())
+    return _ratio(_total(table * _distances(table)), _total(table))
 
 
-def macro_mae(table: Confusion) -> float:
+def macro_mae(table: Confusion) -> Any:
     """Rank MAE within each true level, averaged over the levels that have rows."""
-    totals = table.sum(axis=1)
-    errors = (table * _distances(table)).sum(axis=1)
-    return float(np.mean(errors[totals > 0] / totals[totals > 0]))
+    totals = table.sum(axis=-1)
+    errors = (table * _distances(table)).sum(axis=-1)
+    return _ratio(_ratio(errors, totals).sum(axis=-1), np.count_nonzero(totals, axis=-1))
 
 
-def accuracy(table: Confusion) -> float:
+def accuracy(table: Confusion) -> Any:
     """The share of rows predicted exactly."""
     return _share_within(table, 0)
 
 
-def within_one_accuracy(table: Confusion) -> float:
+def within_one_accuracy(table: Confusion) -> Any:
     """The share of rows predicted at most one level off."""
     return _share_within(table, 1)
 
 
-def quadratic_weighted_kappa(table: Confusion) -> float:
+def quadratic_weighted_kappa(table: Confusion) -> Any:
     """Cohen's kappa with squared rank distances: 1 is perfect, 0 is chance or a constant."""
-    shares = table / table.sum()
+    shares = table / _total(table)[..., None, None]
     penalties = _distances(table) ** 2
-    by_chance = shares.sum(axis=1) @ penalties @ shares.sum(axis=0)
-    return float(1 - (shares * penalties).sum() / by_chance) if by_chance > 0 else 0.0
+    by_chance = np.vecdot(shares.sum(axis=-1) @ penalties, shares.sum(axis=-2))
+    return _ratio(by_chance - _total(shares * penalties), by_chance)
 
 
-def kendall_tau(table: Confusion) -> float:
+def kendall_tau(table: Confusion) -> Any:
     """Kendall's tau-b, from -1 to 1. It is 0 if truth or prediction is constant."""
-    shares = table / table.sum()
-    ranks = np.arange(len(table))
+    shares = table / _total(table)[..., None, None]
+    ranks = np.arange(table.shape[-1])
     signs = np.sign(ranks[:, None] - ranks).astype(float)
-    concordance = (shares * (signs @ shares @ signs.T)).sum()
+    concordance = _total(shares * (signs @ shares @ signs.T))
     true_untied, predicted_untied = (
-        margin @ np.abs(signs) @ margin for margin in (shares.sum(axis=1), shares.sum(axis=0))
+        np.vecdot(margin @ np.abs(signs), margin)
+        for margin in (shares.sum(axis=-1), shares.sum(axis=-2))
     )
     scale = np.sqrt(true_untied * predicted_untied)
-    return float(np.clip(concordance / scale, -1, 1)) if scale > 0 else 0.0
+    return _ratio(np.clip(concordance, -scale, scale), scale)
 
 
-MEASURES: dict[str, Callable[[Confusion], float]] = {
+MEASURES: dict[str, Callable[[Confusion], Any]] = {
     "rank_mae": rank_mae,
     "macro_mae": macro_mae,
     "accuracy": accuracy,
@@ -173,15 +175,25 @@ def always_the_median(table: Confusion) -> Confusion:
 
 
 def _distances(table: Confusion) -> NDArray[np.intp]:
-    ranks = np.arange(len(table), dtype=np.intp)
+    ranks = np.arange(table.shape[-1], dtype=np.intp)
     distances: NDArray[np.intp] = np.abs(ranks[:, None] - ranks)
     return distances
 
 
-def _share_within(table: Confusion, n_levels_off: int) -> float:
+def _share_within(table: Confusion, n_levels_off: int) -> Any:
     is_near = _distances(table) <= n_levels_off
-    near, far = table[is_near].sum(), table[~is_near].sum()
-    return float(near / (near + far))  # summed apart, so that rounding cannot take it above 1
+    near, far = table[..., is_near].sum(axis=-1), table[..., ~is_near].sum(axis=-1)
+    return _ratio(near, near + far)  # summed apart, so that rounding cannot take it above 1
+
+
+def _total(table: Confusion) -> Any:
+    return table.sum(axis=(-2, -1))
+
+
+def _ratio(numerator: Any, denominator: Any) -> Any:
+    """It is 0 where the denominator is, and a plain float for one table."""
+    ratio = numerator / np.where(denominator > 0, denominator, np.inf) + 0.0
+    return ratio if ratio.ndim else float(ratio)
 
 
 def checked_weights(sample_weight: ArrayLike, n_rows: int) -> NDArray[np.float64]:

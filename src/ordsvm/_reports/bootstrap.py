@@ -21,6 +21,7 @@ _SCORE_BINS = 128
 _ROWS_FOR_BIN_EDGES = 20_000
 _MANY_BOUNDARIES = 30  # With more, a quarter as many blocks and resamples are used.
 _MOST_CASES = 1_000_000
+_CELLS_AT_ONCE = 100_000  # This bounds the memory that measuring the resamples takes.
 
 
 class Ratings(NamedTuple):
@@ -121,12 +122,15 @@ class Bootstrap:
         }
 
     def of_levels(self, predicted: Any, functions: Iterable[Callable[..., Any]]) -> list[Estimate]:
-        """The estimates of some functions of the confusion matrix."""
+        """The estimates of some functions of the confusion matrix, which take stacks of them."""
         K = self._n_levels
         resampled = self._resampled(self._ranks * K + predicted, K * K).reshape(-1, K, K)
         exact = measures.confusion(self._ranks, predicted, K, self._weights)
+        stacks = np.array_split(
+            resampled, min(len(resampled), 1 + resampled.size // _CELLS_AT_ONCE)
+        )
         return [
-            self._estimate(measure(exact), np.array([measure(matrix) for matrix in resampled]))
+            self._estimate(measure(exact), np.concatenate([measure(stack) for stack in stacks]))
             for measure in functions
         ]
 

@@ -56,7 +56,9 @@ def interval(ends: Sequence[float], number_format: str = "z.3f") -> str:
 
 def printable(value: object) -> str:
     """Spell out control characters, which a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
+    if (text := str(value)).isprintable():
+        return text
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def legible(text: str) -> str:

@@ -219,7 +219,7 @@ def _confusion(rows: Dataset, predicted: Indices) -> measures.Confusion:
     return measures.confusion(rows.ranks, predicted, len(rows.scale), rows.weights)
 
 
-def _loss(confusion: Floats, metric: str) -> float:
+def _loss(confusion: Floats, metric: str) -> Any:
     """A metric, turned if need be so that less is better and zero is perfect."""
     value = measures.MEASURES[metric](confusion)
     return value if metric in measures.LOWER_IS_BETTER else 1 - value
