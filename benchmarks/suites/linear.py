@@ -5,6 +5,10 @@ from functools import partial
 from itertools import product
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
+
 from benchmarks import datasets, report, tables
 from benchmarks.problems import LinearProblem
 from benchmarks.race import LBFGS, Contender, race
@@ -36,6 +40,21 @@ def measure(load: Callable[[], datasets.Dataset], loss: str, *peers: Contender) 
     return {"shape": problem.X.shape, **race(problem, OURS, list(peers), patience=5.0)}
 
 
+def zipf_text(n_rows: int = 300_000, n_words: int = 100_000) -> datasets.Dataset:
+    """TF-IDF of 60 words a row, drawn by Zipf's law; a linear score plus noise, cut in two."""
+    random, length = np.random.default_rng(0), 60
+    cumulative = np.cumsum(1 / np.arange(1, n_words + 1))
+    columns = random.permutation(n_words).astype(np.int32)
+    words = columns[np.searchsorted(cumulative / cumulative[-1], random.random(n_rows * length))]
+    starts = np.arange(0, len(words) + 1, length, dtype=np.int32)
+    counts = sparse.csr_array((np.ones(len(words)), words, starts), shape=(n_rows, n_words))
+    counts.sum_duplicates()
+    X = sparse.csr_array(TfidfTransformer(sublinear_tf=True).fit_transform(counts)).sorted_indices()
+    score = X @ random.standard_normal(n_words)
+    noisy = score / score.std() + 0.5 * random.standard_normal(n_rows)
+    return X, (noisy > np.median(noisy)).astype(np.intp)
+
+
 def render(results: report.Results) -> str:
     """The large cases. The suite's are in the headline."""
     return report.race_table({case: x for case, x in results.items() if "races" not in x})
@@ -57,6 +76,8 @@ CASES = {
         for loss in LOSSES
         for label, n_rows, packages in [("200k", 200_000, [_PACKAGE[loss]]), ("1m", 10**6, [])]
     },
+    "hinge-text": partial(measure, zipf_text, "hinge", _liblinear(0.02, {"mark": 1.0})),
+    "squared-text": partial(measure, zipf_text, "squared_hinge", _liblinear(0.2, {"mark": 1.0})),
     "hinge-sst5": partial(
         measure,
         datasets.sst5,

@@ -133,7 +133,8 @@ class ThresholdClassifier(OrdinalClassifier):
         # A few rows nearly always show two levels, which spares scoring them all.
         score, is_remote = self._scoring(), isinstance(rows, Partitions)
         scores = score(rows.sampled_rows if is_remote else rows[:: 1 + rows.shape[0] // 100])
-        lowest, highest = self._ranks_at(np.array([scores.min(), scores.max()]))
+        listed = scores.tolist()
+        lowest, highest = self._ranks_at(np.array([min(listed), max(listed)])).tolist()
         if lowest != highest:
             return
         if is_remote:

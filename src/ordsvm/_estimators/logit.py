@@ -133,7 +133,12 @@ class OrdinalLogit(LinearThresholdClassifier):
         return self.decision_thresholds_
 
     def _ranks_at(self, scores: NDArray[np.float64]) -> NDArray[np.intp]:
-        return np.asarray(self._link.log_probabilities(scores, self.thresholds_).argmax(axis=1))
+        # The likeliest level needs none of the digits that the tails lose in these differences.
+        cumulative = np.zeros((len(scores), len(self.thresholds_) + 2))
+        cumulative[:, -1] = 1
+        with np.errstate(over="ignore"):
+            cumulative[:, 1:-1] = self._link.cdf(self.thresholds_ - scores[:, None], np.exp)
+        return np.asarray((cumulative[:, 1:] - cumulative[:, :-1]).argmax(axis=1))
 
     @by_partition
     def predict_proba(self, X: ArrayLike) -> NDArray[np.float64]:

@@ -89,8 +89,8 @@ def row_weights(
                 f"sample_weight has shape {given.shape}, but there are {len(ranks)} rows."
             )
         weights *= given
-    elif class_weight is None and (ranks[:8] != ranks[:1]).any():
-        return weights  # The first rows already show two levels, which spares a pass.
+    elif class_weight is None and len(set(ranks[:: 1 + len(ranks) // 16].tolist())) > 1:
+        return weights  # A few rows already show two levels, which spares a pass.
     if class_weight is not None:
         totals = np.bincount(ranks, weights, len(scale))
         weights *= _level_weights(scale, totals, class_weight)[ranks]

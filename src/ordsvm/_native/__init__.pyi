@@ -42,11 +42,15 @@ class Rows:
 def dense_layout(
     X: _Values, costs: _Floats, most_sparse: float, /
 ) -> tuple[_Floats, _Indices, float]: ...
+def robust_centre(means: _Floats, sample: _Values, /) -> _Floats: ...
 def importance_sample(rows: Rows, costs: _Floats, wanted: float, n_threads: int, /) -> _Floats: ...
 
 # hessian.cpp: the Hessian from a table of curvatures.
 def hessian(
     rows: Rows, chosen: _Indices, table: _Floats, n_boundaries: int, n_threads: int, /
+) -> _Floats: ...
+def completed_hessian(
+    sums: _Floats, scale: float, corner: _Floats, diagonal: _Floats, /
 ) -> _Floats: ...
 
 # margins.cpp: Newton's method for the hinge losses.
@@ -73,6 +77,7 @@ def slopes_along(
     moves: _Floats,
     ramp: _Ramp,
     t: float,
+    n_threads: int,
     /,
 ) -> tuple[float, float]: ...
 def pinned_thresholds(
@@ -104,6 +109,7 @@ def margin_loss(
     is_squared: bool,
     /,
 ) -> float: ...
+def level_totals(ranks: _Ranks, costs: _Floats, n_levels: int, /) -> _Floats: ...
 def best_interval(
     scores: _Floats,
     ranks: _Ranks,

@@ -53,9 +53,13 @@ double visit_rows(const Rows& rows, const In<std::int32_t>& ranks, const In<doub
     for (Index at = 0; at < n_visits; ++at) {
         const Index i = visits(at);
         // The order is random, so the processor cannot foresee the coming rows.
-        const Index coming = visits(std::min(at + 3, n_visits - 1));
-        rows.prefetch(coming);
-        __builtin_prefetch(alphas.data() + coming * b);
+        const Index later = visits(std::min(at + 12, n_visits - 1));
+        rows.prefetch_start(later);
+        __builtin_prefetch(alphas.data() + later * b);
+        __builtin_prefetch(labels.ranks + later);
+        __builtin_prefetch(labels.costs + later);
+        __builtin_prefetch(squares.data() + later);
+        rows.prefetch(visits(std::min(at + 4, n_visits - 1)));
         const Tile row = reader.row(i);
         const Index rank = labels.ranks[i];
         const double cost = labels.costs[i], ridge = is_squared ? 0.5 / cost : 0;

@@ -42,24 +42,31 @@ class Products {
     [[nodiscard]] Index mixed() const { return height_ * stride_; }
     [[nodiscard]] Index sparse() const { return mixed() + n_sparse_ * height_; }
     [[nodiscard]] Index totals() const { return sparse() + n_sparse_ * n_sparse_; }
-    [[nodiscard]] Index n_sums() const { return totals() + n_extra_; }
+    [[nodiscard]] Index n_sums() const { return totals() + round_up(n_extra_, kLanes); }
 
     void add(const Rows& rows, std::span<const Index> chosen, const double* table,
              Index n_boundaries, double* sums) const {
         Rows::Reader reader(rows);
         const auto weighted = Buffer<double>::zeros(kBatch * height_);
         const Buffer<double> plain(kBatch * stride_);
+        const double* const table_end = table + std::ssize(chosen) * n_extra_;
+        Doubles lanes{};
+        for (Index lane = 0; lane < kLanes; ++lane) lanes[lane] = static_cast<double>(lane);
         for (Index start = 0; start < std::ssize(chosen); start += kBatch) {
             const Index count = std::min(kBatch, std::ssize(chosen) - start);
             for (Index at = 0; at < count; ++at, table += n_extra_) {
                 const Tile row = reader.row(chosen[start + at]);
                 double* weighted_row = &weighted[at * kLanes];
-                double weight = 0;
-                for (Index k = 0; k < n_extra_; ++k) {
-                    weighted_row[in_batch(stride_ + k)] = table[k];
-                    sums[totals() + k] += table[k];
-                    weight += k < n_boundaries ? table[k] : 0;
+                Doubles weights{};
+                for (Index k = 0; k < n_extra_; k += kLanes) {
+                    const Doubles read = load_doubles(table + k, table_end - table - k);
+                    const Doubles line =
+                        lanes < static_cast<double>(n_extra_ - k) ? read : Doubles{};
+                    store(weighted_row + (stride_ + k) * kBatch, line);
+                    add_to(sums + totals() + k, line);
+                    weights += lanes < static_cast<double>(n_boundaries - k) ? line : Doubles{};
                 }
+                const double weight = total(weights);
                 for (Index j = 0; j < stride_; j += kLanes) {
                     store(weighted_row + j * kBatch, weight * load(row.dense + j));
                     store(&plain[at * kLanes + j * kBatch], load(row.dense + j));
@@ -70,19 +77,22 @@ class Products {
         }
     }
 
-    // Looks up the product of two inner columns. If `first` lies beyond the last of them, it stands
-    // for a column of the table.
-    [[nodiscard]] double product_of(const double* sums, Index first, Index second) const {
-        const Index size = stride_ + n_sparse_;
-        const Index high = std::max(first, second), low = std::min(first, second);
-        const Index in_weighted = high < size ? high : high - n_sparse_;
-        if (high < stride_ || (high >= size && low < stride_))
-            return sums[in_weighted * stride_ + low];
-        if (high >= size) return sums[mixed() + (low - stride_) * height_ + in_weighted];
-        if (low < stride_) return sums[mixed() + (high - stride_) * height_ + low];
-        const double* block = sums + sparse();
-        const Index i = high - stride_, j = low - stride_;
-        return block[i * n_sparse_ + j] + (i == j ? 0 : block[j * n_sparse_ + i]);
+    // Writes the products of one inner column with all of them. If `column` lies beyond the last,
+    // it stands for a column of the table.
+    void line_of(const double* sums, Index column, double* line) const {
+        const double *with_weighted = sums + mixed(), *with_sparse = sums + sparse();
+        if (column >= stride_ && column < stride_ + n_sparse_) {
+            const Index i = column - stride_;
+            std::copy_n(with_weighted + i * height_, stride_, line);
+            for (Index j = 0; j < n_sparse_; ++j)
+                line[stride_ + j] = with_sparse[i * n_sparse_ + j] + with_sparse[j * n_sparse_ + i];
+            line[column] = with_sparse[i * n_sparse_ + i];
+            return;
+        }
+        const Index i = column < stride_ ? column : column - n_sparse_;
+        std::copy_n(sums + i * stride_, std::min(i + 1, stride_), line);
+        for (Index j = i + 1; j < stride_; ++j) line[j] = sums[j * stride_ + i];
+        for (Index j = 0; j < n_sparse_; ++j) line[stride_ + j] = with_weighted[j * height_ + i];
     }
 
   private:
@@ -141,22 +151,47 @@ Out<double> hessian(const Rows& rows, const In<Index>& chosen, const In<double, 
                 products.add(rows, items(chosen).subspan(first, count),
                              table.data() + first * (order - d), n_boundaries, part_sums);
             });
+        const Buffer<double> line(rows.size);
+        std::vector<Index> places(d);
+        for (Index j = 0; j < d; ++j) places[j] = rows.inner_column(j);
         for (Index i = 0; i < order; ++i) {
             const Index first = i < d ? rows.inner_column(i) : rows.size + i - d;
-            for (Index j = 0; j <= i; ++j) {
-                const double among_table = i == j && j >= d ? sums[products.totals() + i - d] : 0;
-                const double value =
-                    j < d ? products.product_of(sums.data(), first, rows.inner_column(j))
-                          : among_table;
-                result[i * order + j] = result[j * order + i] = j < d && i >= d ? -value : value;
-            }
+            const double sign = i < d ? 1 : -1;
+            products.line_of(sums.data(), first, line.data());
+            double* row = &result[i * order];
+            for (Index j = 0; j < d; ++j) row[j] = sign * line[places[j]];
+            if (i < d) continue;
+            std::fill(row + d, row + order, 0.0);
+            row[i] = sums[products.totals() + i - d];
+            for (Index j = 0; j < d; ++j) result[j * order + i] = row[j];
         }
     });
     return result.array(order, order);
 }
 
+// Returns `scale` × sums, plus `corner` in the last rows and columns and `diagonal` on the
+// diagonal. The sums may have further rows and columns, which are left out.
+Out<double> completed_hessian(const In<double, 2>& sums, double scale, const In<double, 2>& corner,
+                              const In<double>& diagonal) {
+    const Index order = length(diagonal), width = length(sums, 1), b = length(corner);
+    require(length(sums) >= order && width >= order && b <= order && length(corner, 1) == b,
+            "the terms do not fit the Hessian");
+    Buffer<double> result(order * order);
+    for (Index i = 0; i < order; ++i) {
+        double* row = &result[i * order];
+        const double* summed = sums.data() + i * width;
+        for (Index j = 0; j < order; ++j) row[j] = scale * summed[j];
+        for (Index k = 0; i >= order - b && k < b; ++k)
+            row[order - b + k] += corner(i - order + b, k);
+        row[i] += diagonal(i);
+    }
+    return result.array(order, order);
+}
+
 }  // namespace
 
-void bind_hessian(nb::module_& module) { module.def("hessian", hessian); }
+void bind_hessian(nb::module_& module) {
+    module.def("hessian", hessian).def("completed_hessian", completed_hessian);
+}
 
 }  // namespace ordsvm

@@ -14,9 +14,14 @@ namespace {
 // 1.5 digits with each term.
 Doubles twice_atanh(Doubles ratio) {
     const Doubles square = ratio * ratio;
-    Doubles series{};
-#pragma GCC unroll 10
-    for (int term = 19; term > 0; term -= 2) series = series * square + 2.0 / term;
+    const Doubles fourth = square * square;
+    Doubles even{}, odd{};  // Two short chains end sooner than one long one.
+#pragma GCC unroll 5
+    for (int term = 17; term > 0; term -= 4) {
+        even = even * fourth + 2.0 / term;
+        odd = odd * fourth + 2.0 / (term + 2);
+    }
+    const Doubles series = even + square * odd;
     return ratio * series;
 }
 
@@ -31,13 +36,18 @@ Doubles log_of(Doubles x) {
            twice_atanh((near_one - 1) / (near_one + 1));
 }
 
+// Returns the power of two that equals exp(−|z|).
+Doubles small_power(Doubles z) { return least(z, -z) * std::numbers::log2e; }
+
 struct Tails {
+    Tails(Doubles lower, Doubles upper)
+        : Tails(lower, upper, exp2_of<double>(small_power(lower)),
+                exp2_of<double>(small_power(upper))) {}
+
     // Both tails, and the loss log(1 + exp(lower)) + log(1 + exp(upper)), with one division.
-    Tails(Doubles lower, Doubles upper) {
-        const auto small = [](Doubles z) {
-            return exp2_of<double>(least(z, -z) * std::numbers::log2e);
-        };
-        const Doubles first = small(lower), second = small(upper), one = splat(1.0);
+    // `first` is exp(−|lower|), and `second` is exp(−|upper|).
+    Tails(Doubles lower, Doubles upper, Doubles first, Doubles second) {
+        const Doubles one = splat(1.0);
         const Doubles excess = first + second + first * second, product = 1 + excess;
         // The product lies in (1, 4]. Divided by a power of two, it is near 1.
         constexpr double kRoot = std::numbers::sqrt2;
@@ -65,28 +75,46 @@ std::tuple<Out<double>, Out<double>> logit_sweep(const Rows& rows, const In<std:
     const double* cuts = model.data() + d;
     Buffer<double> all_tails(2 * padded);
     const auto slopes = [&](Index first, const double* scores, double* by_row, double* sums) {
-        for (Index at = 0; at < kTile; at += kLanes) {
-            const Index i = std::min(first + at, labels.count);
-            const Doubles row_ranks = labels.ranks_at(i);
-            const Doubles row_costs = labels.costs_at(i);
-            const Doubles score = load(scores + at);
+        // Each stage runs over the whole tile, since one register's stages would wait for each
+        // other.
+        std::array<Doubles, kTileRegisters> row_ranks, row_costs, lowers, uppers;
+        labels.read_tile(first, row_ranks, row_costs);
+        for (Index r = 0; r < kTileRegisters; ++r) {
             Doubles lower = splat(-kFar), upper = splat(kFar), level{};
             for (Index k = 0; k < b; ++k, level += 1) {
-                lower = row_ranks > level ? splat(cuts[k]) : lower;
-                upper = row_ranks == level ? splat(cuts[k]) : upper;
+                lower = row_ranks[r] > level ? splat(cuts[k]) : lower;
+                upper = row_ranks[r] == level ? splat(cuts[k]) : upper;
             }
-            const Tails tails(lower - score, score - upper);
-            store(&all_tails[first + at], tails.below);
-            store(&all_tails[padded + first + at], tails.above);
-            const Doubles below = row_costs * tails.below, above = row_costs * tails.above;
-            store(by_row + at, above - below);
-            add_to(sums + b * kLanes, row_costs * tails.loss);
-            level = Doubles{};
-            for (Index k = 0; k < b; ++k, level += 1) {
-                add_to(sums + k * kLanes, row_ranks == level       ? -above
-                                          : row_ranks == level + 1 ? below
-                                                                   : Doubles{});
-            }
+            lowers[r] = lower - load(scores + r * kLanes);
+            uppers[r] = load(scores + r * kLanes) - upper;
+        }
+        std::array<std::array<Doubles, 4>, kTileRegisters / 2> smalls;
+        for (Index r = 0; r < kTileRegisters; r += 2) {
+            smalls[r / 2] =
+                exp2_of<double, 4>({small_power(lowers[r]), small_power(uppers[r]),
+                                    small_power(lowers[r + 1]), small_power(uppers[r + 1])});
+        }
+        std::array<Doubles, kTileRegisters> belows, aboves;
+        Doubles loss{};
+        for (Index r = 0; r < kTileRegisters; ++r) {
+            const Doubles* small = &smalls[r / 2][r % 2 * 2];
+            const Tails tails(lowers[r], uppers[r], small[0], small[1]);
+            store(&all_tails[first + r * kLanes], tails.below);
+            store(&all_tails[padded + first + r * kLanes], tails.above);
+            belows[r] = row_costs[r] * tails.below;
+            aboves[r] = row_costs[r] * tails.above;
+            store(by_row + r * kLanes, aboves[r] - belows[r]);
+            loss += row_costs[r] * tails.loss;
+        }
+        add_to(sums + b * kLanes, loss);
+        for (Index k = 0; k < b; ++k) {
+            const auto level = static_cast<double>(k);
+            Doubles from_below{}, from_above{};
+            unrolled<kTileRegisters>([&](Index r) {
+                from_below += row_ranks[r] == level ? aboves[r] : Doubles{};
+                from_above += row_ranks[r] == level + 1 ? belows[r] : Doubles{};
+            });
+            add_to(sums + k * kLanes, from_above - from_below);
         }
     };
     auto sums = without_gil(
@@ -111,14 +139,20 @@ std::tuple<Out<Index>, Out<double>> logit_table(const In<double, 2>& tails,
         chosen[count] = i;  // Writing always, and counting only sometimes, avoids a branch.
         count += costs(i) > 0 ? 1 : 0;
     }
-    auto table = Buffer<double>::zeros(count * b);
+    // The lowest and the highest level each lack a cut, whose curvature goes to a spare place.
+    auto table = Buffer<double>::zeros(count * b + 1);
+    std::vector<Index> has_cut(b + 2, 1);
+    has_cut.front() = has_cut.back() = 0;
+    const double *belows = tails.data(), *aboves = belows + length(tails, 1);
     for (Index at = 0; at < count; ++at) {
-        const Index i = chosen[at], rank = ranks(i);
-        const auto curvature = [&](double tail) {
-            return costs(i) * tail * std::max(1 - tail, floor);
+        const Index i = chosen[at], rank = ranks.data()[i], spare = count * b;
+        const double cost = costs.data()[i];
+        const auto put = [&](Index cut, double tail) {
+            const Index place = spare + has_cut[cut] * (at * b + cut - 1 - spare);
+            table[place] = cost * tail * std::max(1 - tail, floor);
         };
-        table[at * b + std::max(rank - 1, Index{0})] += curvature(tails(0, i)) * (rank > 0 ? 1 : 0);
-        table[at * b + std::min(rank, b - 1)] += curvature(tails(1, i)) * (rank < b ? 1 : 0);
+        put(rank, belows[i]);
+        put(rank + 1, aboves[i]);
     }
     return {chosen.array(count), table.array(count, b)};
 }

@@ -13,33 +13,51 @@ using RampFields = std::tuple<double, double, double>;
 struct Ramp {
     explicit Ramp(const RampFields& fields) { std::tie(offset, steepness, cap) = fields; }
 
+    [[nodiscard]] Doubles positive(Doubles value) const { return most(splat(zero), value); }
     [[nodiscard]] Doubles slope(Doubles shortfall) const {
-        return least(splat(cap), most(Doubles{}, offset + steepness * shortfall));
+        return least(splat(cap), positive(offset + steepness * shortfall));
     }
     // Keeps the costs of the pairs whose slope is more than `room` from being clipped.
     [[nodiscard]] Doubles if_curved(Doubles slope, Doubles costs, double room = 0) const {
-        return slope > room ? (slope < (1 - room) * cap ? costs : Doubles{}) : Doubles{};
+        return (slope > room) & (slope < (1 - room) * cap) ? costs : Doubles{};
     }
 
     double offset = 0, steepness = 0, cap = 0;
+    // Given a constant, GCC would compare and blend, where one instruction will do.
+    static inline const volatile double kZero = 0;
+    double zero = kZero;
 };
 
 // A register of rows at boundary k: their side of it, ±1, and their cost if they meet it.
 struct Pairs {
-    Pairs(Doubles ranks, Doubles row_costs, Index k, Index reach, Doubles scores,
-          double threshold) {
-        const Doubles distance = ranks - (static_cast<double>(k) + 0.5);
-        side = distance > 0 ? splat(1.0) : splat(-1.0);
-        costs = side * distance < static_cast<double>(reach) ? row_costs : Doubles{};
-        shortfall = 1 - side * (scores - threshold);
+    Pairs(Doubles ranks, Doubles row_costs, Index k, Doubles scores, double threshold)
+        : side(__builtin_bit_cast(Doubles, bits_of<double>(splat(1.0)) |
+                                               (bits_of<double>(distance(ranks, k)) & kSignBit))),
+          costs(row_costs),
+          shortfall(1 - side * (scores - threshold)) {}
+
+    Pairs(Doubles ranks, Doubles row_costs, Index k, Index reach, Doubles scores, double threshold)
+        : Pairs(ranks, row_costs, k, scores, threshold) {
+        costs = side * distance(ranks, k) < static_cast<double>(reach) ? costs : Doubles{};
     }
+
+    static Doubles distance(Doubles ranks, Index k) {
+        return ranks - (static_cast<double>(k) + 0.5);
+    }
+
+    static constexpr std::uint64_t kSignBit = 1ULL << 63U;
     Doubles side, costs, shortfall;
 };
 
+// Most passes have no `factors` and no limit to a row's reach, and the squared hinge has no cap.
+// Leaving out what they do not need halves the work on a pair.
+enum class Pass : std::uint8_t { kGeneral, kHinge, kSquared };
+
 // Returns the rows' scores, and these sums end to end: −Σ s α x and each boundary's Σ s α, which
 // are the gradient; each boundary's Σ α; Σ α² / cost, Σ α r and the hinge loss. If there are
-// `factors`, the multipliers α of each side of each boundary are first scaled by theirs.
-template <bool IsScaled>
+// `factors`, the multipliers α of each side of each boundary are first scaled by theirs. Only a
+// ramp with a cap is sure to get the last two sums.
+template <Pass Kind>
 std::tuple<Out<double>, Out<double>> margin_sweep(const Rows& rows, const Labels& labels,
                                                   Index reach, const In<double>& model,
                                                   const Ramp& ramp, const double* factors,
@@ -49,32 +67,36 @@ std::tuple<Out<double>, Out<double>> margin_sweep(const Rows& rows, const Labels
     Buffer<double> all_scores(round_up(rows.n_rows, kTile));
     const auto slopes = [&, ramp, reach](Index first, const double* scores, double* by_row,
                                          double* sums) {
-        constexpr Index kCount = kTile / kLanes;
-        std::array<Doubles, kCount> ranks, costs, on_score{};
-        for (Index r = 0; r < kCount; ++r) {
-            const Index i = std::min(first + r * kLanes, labels.count);
-            ranks[r] = labels.ranks_at(i);
-            costs[r] = labels.costs_at(i);
-            store(&all_scores[first + r * kLanes], load(scores + r * kLanes));
-        }
+        std::array<Doubles, kTileRegisters> ranks, costs, on_score{};
+        labels.read_tile(first, ranks, costs);
+        std::copy_n(scores, kTile, &all_scores[first]);
+        const Ramp local = ramp;  // No store can change a copy, so it stays in registers.
         Doubles squares{}, products{}, hinge{};
         for (Index k = 0; k < b; ++k) {
+            const double threshold = thresholds[k];
+            const Doubles below = splat(factors != nullptr ? factors[k] : 1.0);
+            const Doubles above = splat(factors != nullptr ? factors[b + k] : 1.0);
             Doubles signed_sum{}, sum{};
-#pragma GCC unroll 4
-            for (Index r = 0; r < kCount; ++r) {
-                const Pairs pairs(ranks[r], costs[r], k, reach, load(scores + r * kLanes),
-                                  thresholds[k]);
-                const Doubles factor = !IsScaled        ? splat(1.0)
-                                       : pairs.side > 0 ? splat(factors[b + k])
-                                                        : splat(factors[k]);
-                const Doubles slope = factor * ramp.slope(pairs.shortfall);
+#pragma GCC unroll 2
+            for (Index r = 0; r < kTileRegisters; ++r) {
+                const Doubles score = load(scores + r * kLanes);
+                const Pairs pairs = Kind == Pass::kGeneral
+                                        ? Pairs(ranks[r], costs[r], k, reach, score, threshold)
+                                        : Pairs(ranks[r], costs[r], k, score, threshold);
+                Doubles slope =
+                    Kind == Pass::kSquared
+                        ? local.positive(local.offset + local.steepness * pairs.shortfall)
+                        : local.slope(pairs.shortfall);
+                if constexpr (Kind == Pass::kGeneral) slope *= pairs.side > 0 ? above : below;
                 const Doubles alpha = pairs.costs * slope;
                 on_score[r] -= pairs.side * alpha;
                 signed_sum += pairs.side * alpha;
                 sum += alpha;
                 squares += alpha * slope;
-                products += alpha * pairs.shortfall;
-                hinge += pairs.costs * most(Doubles{}, pairs.shortfall);
+                if constexpr (Kind != Pass::kSquared) {
+                    products += alpha * pairs.shortfall;
+                    hinge += pairs.costs * local.positive(pairs.shortfall);
+                }
             }
             add_to(sums + k * kLanes, signed_sum);
             add_to(sums + (b + k) * kLanes, sum);
@@ -83,7 +105,7 @@ std::tuple<Out<double>, Out<double>> margin_sweep(const Rows& rows, const Labels
         add_to(scalars, squares);
         add_to(scalars + kLanes, products);
         add_to(scalars + 2 * kLanes, hinge);
-        for (Index r = 0; r < kCount; ++r) store(by_row + r * kLanes, on_score[r]);
+        for (Index r = 0; r < kTileRegisters; ++r) store(by_row + r * kLanes, on_score[r]);
     };
     auto sums =
         without_gil([&] { return sweep(rows, model.data(), 2 * b + 3, 6 * b, n_threads, slopes); });
@@ -97,9 +119,40 @@ auto any_margin_sweep(const Rows& rows, const In<std::int32_t>& ranks, const In<
     require(b >= 0, "the model needs a weight for each column");
     require(!factors.is_valid() || length(factors) == 2 * b,
             "each side of each boundary needs a factor");
-    const auto chosen = factors.is_valid() ? margin_sweep<true> : margin_sweep<false>;
+    const bool has_cap = std::isfinite(Ramp(ramp).cap);
+    const auto plain = has_cap ? margin_sweep<Pass::kHinge> : margin_sweep<Pass::kSquared>;
+    const auto chosen = factors.is_valid() || reach < b ? margin_sweep<Pass::kGeneral> : plain;
     return chosen(rows, Labels(ranks, costs, rows.n_rows), reach, model, Ramp(ramp), factors.data(),
                   n_threads);
+}
+
+// Lists the rows that have a cost and may have a curved pair, and returns their number.
+Index rows_near_margins(const In<double>& scores, const Labels& labels,
+                        std::span<const double> thresholds, const Ramp ramp,
+                        const Buffer<Index>& listed) {
+    Index count = 0;
+    for (Index first = 0; first < labels.count; first += kTile) {
+        std::array<Doubles, kTileRegisters> ranks, costs, row_scores, weights{};
+        labels.read_tile(first, ranks, costs);
+        if (std::isfinite(ramp.cap)) {
+            read_registers(scores.data(), first, labels.count, row_scores);
+            for (Index k = 0; k < std::ssize(thresholds); ++k) {
+                const double threshold = thresholds[k];
+                for (Index r = 0; r < kTileRegisters; ++r) {
+                    const Pairs pairs(ranks[r], costs[r], k, row_scores[r], threshold);
+                    weights[r] +=
+                        ramp.if_curved(ramp.offset + ramp.steepness * pairs.shortfall, costs[r]);
+                }
+            }
+        } else {
+            weights = costs;
+        }
+        std::uint64_t bits = 0;
+        for (Index r = 0; r < kTileRegisters; ++r)
+            bits |= std::uint64_t{nonzero_lanes(weights[r])} << static_cast<unsigned>(r * kLanes);
+        for (; bits != 0; bits &= bits - 1) listed[count++] = first + std::countr_zero(bits);
+    }
+    return count;
 }
 
 // Returns the rows with a curved pair, their table, and each boundary's Σ cost × s × r.
@@ -111,32 +164,54 @@ std::tuple<Out<Index>, Out<double>, Out<double>> curved_pairs(const In<double>& 
                                                               const RampFields& fields) {
     const Index n = length(scores), b = length(thresholds);
     const Labels labels(ranks, costs, n);
-    const Ramp ramp(fields);
     Buffer<Index> chosen(n);
-    Buffer<double> table(n * (b + 1)), lanes((b + 1) * kLanes), by_boundary(b);
+    Buffer<double> table((n + 1) * (b + 1)), columns((b + 1) * kTile), by_boundary(b);
     const auto sums = Buffer<double>::zeros(b * kLanes);
     Index count = 0;
     without_gil([&] {
-        for (Index i = 0; i < n; i += kLanes) {
-            const Doubles row_ranks = labels.ranks_at(i), row_costs = labels.costs_at(i);
-            if (nonzero_lanes(row_costs) == 0) continue;  // In a sample, most rows have no cost.
-            const Doubles row_scores = load_doubles(scores.data() + i, n - i);
-            Doubles weights{}, residuals{};
-            for (Index k = 0; k < b; ++k) {
-                const Pairs pairs(row_ranks, row_costs, k, reach, row_scores, thresholds(k));
-                const Doubles curved = ramp.if_curved(ramp.slope(pairs.shortfall), pairs.costs);
-                const Doubles residual = curved * pairs.side * pairs.shortfall;
-                store(&lanes[k * kLanes], curved);
-                add_to(&sums[k * kLanes], residual);
-                weights += curved;
-                residuals += residual;
+        const Ramp ramp(fields);
+        // In a sample most rows have no cost, and with a steep ramp most are near no margin. So a
+        // quick pass lists the rows that may be curved, and the table is made of those alone.
+        const Index n_listed = rows_near_margins(scores, labels, items(thresholds), ramp, chosen);
+        for (Index first = 0; first < n_listed; first += kTile) {
+            const Index n_rows = std::min(kTile, n_listed - first);
+            std::array<double, kTile> row_ranks{}, row_costs{}, row_scores{}, weights{};
+            for (Index at = 0; at < n_rows; ++at) {
+                const Index i = chosen[first + at];
+                row_ranks[at] = labels.ranks[i];
+                row_costs[at] = labels.costs[i];
+                row_scores[at] = scores.data()[i];
             }
-            store(&lanes[b * kLanes], residuals);
-            for (unsigned bits = nonzero_lanes(weights); bits != 0; bits &= bits - 1, ++count) {
-                const Index lane = std::countr_zero(bits);
-                chosen[count] = i + lane;
-                for (Index k = 0; k <= b; ++k)
-                    table[count * (b + 1) + k] = lanes[k * kLanes + lane];
+            double* residuals = &columns[b * kTile];
+            std::fill_n(residuals, kTile, 0.0);
+            for (Index k = 0; k < b; ++k) {
+                const double threshold = thresholds(k);
+                Doubles sum{};
+                for (Index at = 0; at < kTile; at += kLanes) {
+                    const Pairs pairs(load(&row_ranks[at]), load(&row_costs[at]), k, reach,
+                                      load(&row_scores[at]), threshold);
+                    const Doubles curved = ramp.if_curved(ramp.slope(pairs.shortfall), pairs.costs);
+                    const Doubles residual = curved * pairs.side * pairs.shortfall;
+                    store(&columns[k * kTile + at], curved);
+                    add_to(&weights[at], curved);
+                    add_to(residuals + at, residual);
+                    sum += residual;
+                }
+                add_to(&sums[k * kLanes], sum);
+            }
+            // Writing always, and counting only sometimes, avoids a branch.
+            std::array<Index, kTile> lines{};
+            Index n_kept = count;
+            for (Index at = 0; at < n_rows; ++at) {
+                lines[at] = n_kept * (b + 1);
+                chosen[n_kept] = chosen[first + at];
+                n_kept += static_cast<Index>(weights[at] != 0);
+            }
+            count = n_kept;
+            for (Index k = 0; k <= b; ++k) {
+#pragma GCC unroll 4
+                for (Index at = 0; at < n_rows; ++at)
+                    table[lines[at] + k] = columns[k * kTile + at];
             }
         }
     });
@@ -148,29 +223,48 @@ std::tuple<Out<Index>, Out<double>, Out<double>> curved_pairs(const In<double>& 
 std::tuple<double, double> slopes_along(const In<double>& scores, const In<double>& new_scores,
                                         const In<std::int32_t>& ranks, const In<double>& costs,
                                         Index reach, const In<double>& thresholds,
-                                        const In<double>& moves, const RampFields& fields,
-                                        double t) {
+                                        const In<double>& moves, const RampFields& fields, double t,
+                                        Index n_threads) {
+    constexpr Index kPairsOfAPart = 4000;  // Fewer are not worth a second thread.
     const Index n = length(scores), b = length(thresholds);
     require(length(new_scores) == n && length(moves) == b, "the step does not fit the point");
     const Labels labels(ranks, costs, n);
-    const Ramp ramp(fields);
-    return without_gil([&] {
+    const Index parts = n * b < 2 * kPairsOfAPart ? 1 : 2;
+    std::array<double, 2> firsts{}, seconds{};
+    const auto add_part = [&](Index part) {
+        const Ramp ramp(fields);
+        const auto start_of = [&](Index at) {
+            return std::min(round_up(n * at / parts, kTile), n);
+        };
         Doubles first{}, second{};
-        for (Index i = 0; i < n; i += kLanes) {
-            const Doubles row_ranks = labels.ranks_at(i), row_costs = labels.costs_at(i);
-            const Doubles old = load_doubles(scores.data() + i, n - i);
-            const Doubles change = load_doubles(new_scores.data() + i, n - i) - old;
+        for (Index i = start_of(part); i < start_of(part + 1); i += kTile) {
+            std::array<Doubles, kTileRegisters> row_ranks, row_costs, moved, changes;
+            labels.read_tile(i, row_ranks, row_costs);
+            read_registers(scores.data(), i, n, moved);
+            read_registers(new_scores.data(), i, n, changes);
+            for (Index r = 0; r < kTileRegisters; ++r) {
+                changes[r] -= moved[r];
+                moved[r] += t * changes[r];
+            }
             for (Index k = 0; k < b; ++k) {
-                const Pairs pairs(row_ranks, row_costs, k, reach, old + t * change,
-                                  thresholds(k) + t * moves(k));
-                const Doubles rate = pairs.side * (moves(k) - change);
-                const Doubles slope = ramp.slope(pairs.shortfall);
-                first += pairs.costs * rate * slope;
-                second += ramp.if_curved(slope, pairs.costs) * rate * rate;
+                const double move = moves(k), threshold = thresholds(k) + t * move;
+                for (Index r = 0; r < kTileRegisters; ++r) {
+                    const Pairs pairs =
+                        reach < b ? Pairs(row_ranks[r], row_costs[r], k, reach, moved[r], threshold)
+                                  : Pairs(row_ranks[r], row_costs[r], k, moved[r], threshold);
+                    const Doubles rate = pairs.side * (move - changes[r]);
+                    const Doubles weighted = pairs.costs * rate,
+                                  slope = ramp.slope(pairs.shortfall);
+                    first += weighted * slope;
+                    second += ramp.if_curved(slope, weighted) * rate;
+                }
             }
         }
-        return std::tuple(total(first), total(second) * ramp.steepness);
-    });
+        firsts[part] = total(first);
+        seconds[part] = total(second) * ramp.steepness;
+    };
+    without_gil([&] { parallel_for(parts, n_threads, add_part); });
+    return {firsts[0] + firsts[1], seconds[0] + seconds[1]};
 }
 
 // Returns 1 for each boundary with a multiplier clear of its bounds, which fixes its threshold.

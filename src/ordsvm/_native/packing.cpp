@@ -9,7 +9,8 @@
 
 namespace ordsvm {
 
-struct Rows::Entries {
+// Each thread fills one of these, so no two share a cache line.
+struct alignas(64) Rows::Entries {
     std::vector<double> values;
     std::vector<std::int32_t> columns;
 };
@@ -78,28 +79,40 @@ void Rows::pack_dense(const Rows& view, std::span<const double> /*centre*/,
         is_sparse[j / kWord] |= std::uint64_t{inner_columns_[j] >= stride}
                                 << static_cast<unsigned>(j % kWord);
     Reader reader(view);
-    for (Index i = first; i < last; ++i) {
-        const double* row = reader.row(i).dense;
-        double* out = &own_dense_[i * stride];
+    // A tile's entries are gathered here, where adding one needs no test of a vector's capacity.
+    const Buffer<double> values(kTile * (size - stride));
+    const Buffer<std::int32_t> columns(kTile * (size - stride));
+    const Index n_dense = std::ssize(dense), width = n_columns, packed_width = stride;
+    for (Index top = first; top < last; top += kTile) {
+        const Tile tile = reader.tile(top);
+        double* out = &own_dense_[top * stride];
         if (size == stride) {
-            for (Index j = 0; j < stride; j += kLanes) store(out + j, load(row + j));
+            std::copy_n(tile.dense, tile.count * stride, out);
             continue;
         }
-        if (stride > 0) store(out + stride - kLanes, Doubles{});
-        for (std::size_t at = 0; at < dense.size(); ++at) out[at] = row[dense[at]];
-        own_starts_[i] = std::ssize(entries.values);
-        for (Index start = 0; start < n_columns; start += kWord) {
-            std::uint64_t bits = 0;
-            for (Index j = start; j < std::min(start + kWord, n_columns); j += kLanes) {
-                bits |= std::uint64_t{nonzero_lanes(load(row + j))}
-                        << static_cast<unsigned>(j - start);
-            }
-            for (bits &= is_sparse[start / kWord]; bits != 0; bits &= bits - 1) {
-                const Index j = start + std::countr_zero(bits);
-                entries.values.push_back(row[j]);
-                entries.columns.push_back(inner_columns_[j]);
+        const Index n_earlier = std::ssize(entries.values);
+        Index count = 0;
+        for (Index i = 0; i < tile.count; ++i, out += packed_width) {
+            const double* row = tile.dense + i * tile.stride;
+            if (packed_width > 0) store(out + packed_width - kLanes, Doubles{});
+#pragma GCC unroll 4
+            for (Index at = 0; at < n_dense; ++at) out[at] = row[dense[at]];
+            own_starts_[top + i] = n_earlier + count;
+            for (Index start = 0; start < width; start += kWord) {
+                std::uint64_t bits = 0;
+                for (Index j = start; j < std::min(start + kWord, width); j += kLanes) {
+                    bits |= std::uint64_t{nonzero_lanes(load(row + j))}
+                            << static_cast<unsigned>(j - start);
+                }
+                for (bits &= is_sparse[start / kWord]; bits != 0; bits &= bits - 1, ++count) {
+                    const Index j = start + std::countr_zero(bits);
+                    values[count] = row[j];
+                    columns[count] = inner_columns_[j];
+                }
             }
         }
+        entries.values.insert(entries.values.end(), values.data(), values.data() + count);
+        entries.columns.insert(entries.columns.end(), columns.data(), columns.data() + count);
     }
 }
 
@@ -143,7 +156,7 @@ Buffer<double> majorities(const std::vector<double>& rows, Index n_columns) {
 // gives the same optimum, so a few rows may decide it.
 std::tuple<Out<double>, Out<Index>, double> dense_layout(const Values& X, const In<double>& costs,
                                                          double most_sparse) {
-    constexpr Index kRowsLookedAt = 64, kAlwaysDense = 16;
+    constexpr Index kRowsLookedAt = 64, kAlwaysDense = 16, kDenseInCache = 32, kCached = 400'000;
     const bool is_float = X.dtype() == nb::dtype<float>();
     require(is_float || X.dtype() == nb::dtype<double>(), "the values must be float32 or float64");
     require(X.ndim() == 2 && length(X) == length(costs), "each row needs a cost");
@@ -169,11 +182,13 @@ std::tuple<Out<double>, Out<Index>, double> dense_layout(const Values& X, const 
     }
     const auto count =
         static_cast<double>(std::max(std::ssize(sample) / std::max(d, Index{1}), Index{1}));
+    // In narrow rows the zeros cost less than finding the other entries would.
+    const bool is_narrow = d <= (n * d <= kCached ? kDenseInCache : kAlwaysDense);
     Buffer<Index> dense(d);
     Index width = 0;
     double sparse_per_row = 0;
     for (Index j = 0; j < d; ++j) {
-        if (d <= kAlwaysDense || n_uncommon[j] > most_sparse * count) {
+        if (is_narrow || n_uncommon[j] > most_sparse * count) {
             centre[j] += sums[j] / count;
             dense[width++] = j;
         } else {
@@ -181,6 +196,33 @@ std::tuple<Out<double>, Out<Index>, double> dense_layout(const Values& X, const 
         }
     }
     return {centre.array(d), dense.array(width), sparse_per_row};
+}
+
+// Returns the means, with the sample's median in place of any that a far value has dragged away.
+// Measured from such a mean a column is all but constant, and its Hessian loses every digit.
+Out<double> robust_centre(const In<double>& means, const In<double, 2>& sample) {
+    // A mean is too far from the median beyond so many widths of the middle three quarters.
+    constexpr double kFar = 100;
+    const Index n = length(sample), d = length(means), trimmed = n / 8;
+    require(n > 0 && length(sample, 1) == d, "each column needs a mean and some values");
+    Buffer<double> centre(d);
+    std::vector<double> column(n);
+    for (Index j = 0; j < d; ++j) {
+        const double mean = centre[j] = means(j);
+        Index n_below = 0, n_above = 0;
+        for (Index i = 0; i < n; ++i) {
+            column[i] = sample(i, j);
+            n_below += column[i] <= mean ? 1 : 0;
+            n_above += column[i] >= mean ? 1 : 0;
+        }
+        // Most means lie amid the values, which spares sorting them. NaN cannot be sorted.
+        if (std::min(n_below, n_above) > trimmed) continue;
+        if (std::ranges::any_of(column, [](double x) { return std::isnan(x); })) continue;
+        std::ranges::sort(column);
+        const double median = column[n / 2], width = column[n - 1 - trimmed] - column[trimmed];
+        if (width > 0 && std::abs(mean - median) > kFar * width) centre[j] = median;
+    }
+    return centre.array(d);
 }
 
 // Costs that are zero for all but about `wanted` rows, and give nearly the same Hessian. A row is
@@ -233,13 +275,21 @@ Out<double> importance_sample(const Rows& rows, const In<double>& costs, double 
             });
         });
         const double rate = wanted / sum[0];
-        for (Index i = 0; i < n; ++i) {
-            // Multiples of the golden ratio serve as random draws, and spread evenly over [0, 1).
-            const double draw =
-                static_cast<std::int32_t>(static_cast<std::uint32_t>(i * 2654435769U) >> 1U) *
-                0x1p-31;
-            const double chance = std::min(1.0, shares[i] * rate);
-            shares[i] = (draw < chance ? costs(i) : 0) / std::max(chance, 1e-300);
+        // Multiples of the golden ratio serve as random draws, and spread evenly over [0, 1).
+        std::uint32_t multiple = 0;
+        for (Index first = 0; first < n; first += kTile) {
+            std::array<double, kTile> draws;
+            for (double& draw : draws) {
+                draw = static_cast<std::int32_t>(multiple >> 1U) * 0x1p-31;
+                multiple += 2654435769U;
+            }
+            std::array<Doubles, kTileRegisters> row_costs;
+            read_registers(costs.data(), first, n, row_costs);
+            for (Index r = 0; r < kTileRegisters; ++r) {
+                double* at = &shares[first + r * kLanes];
+                const Doubles chance = least(load(at) * rate, splat(1.0));
+                store(at, load(&draws[r * kLanes]) < chance ? row_costs[r] / chance : Doubles{});
+            }
         }
     });
     return shares.array(n);
@@ -248,7 +298,8 @@ Out<double> importance_sample(const Rows& rows, const In<double>& costs, double 
 }  // namespace
 
 void bind_packing(nb::module_& module) {
-    module.def("dense_layout", dense_layout).def("importance_sample", importance_sample);
+    module.def("dense_layout", dense_layout).def("robust_centre", robust_centre);
+    module.def("importance_sample", importance_sample);
 }
 
 }  // namespace ordsvm

@@ -24,9 +24,22 @@ void centre_row(const T* row, const double* centre, Index width, double* out) {
     }
 }
 
-}  // namespace
+// Calls work(stride). A narrow stride is passed as a constant, so that loops over a row unroll.
+template <Index Registers = 1, class Work>
+void with_stride(Index stride, const Work& work) {
+    constexpr Index kMostUnrolled = 6;
+    if constexpr (Registers > kMostUnrolled) {
+        work(stride);
+    } else if (stride == Registers * kLanes) {
+        work(std::integral_constant<Index, Registers * kLanes>());
+    } else {
+        with_stride<Registers + 1>(stride, work);
+    }
+}
 
-void Tile::dots(const double* vector, double* scores) const {
+template <class Stride>
+void dense_dots(const double* __restrict dense, Stride stride, const double* __restrict vector,
+                double* __restrict scores) {
     for (Index first = 0; first < kTile; first += kLanes) {
         std::array<Doubles, kLanes> sums{};
         for (Index j = 0; j < stride; j += kLanes) {
@@ -37,26 +50,15 @@ void Tile::dots(const double* vector, double* scores) const {
         }
         store(scores + first, totals(sums.data()));
     }
-    if (owners != nullptr) {
-        const Index n = n_entries();
-        for (Index at = 0; at < n; ++at) scores[owners[at]] += values[at] * vector[columns[at]];
-        return;
-    }
-    for (Index i = 0; starts != nullptr && i < count; ++i) {
-        double sum = 0;
-#pragma omp simd reduction(+ : sum)
-        for (Index at = starts[i] - starts[0]; at < starts[i + 1] - starts[0]; ++at) {
-            sum += values[at] * vector[columns[at]];
-        }
-        scores[i] += sum;
-    }
 }
 
-void Tile::add(const double* factors, double* vector) const {
+template <class Stride>
+void dense_add(const double* __restrict dense, Stride stride, const double* __restrict factors,
+               double* __restrict vector) {
     constexpr Index kAtOnce = 8;
     for (Index first = 0; stride > 0 && first < kTile; first += kAtOnce) {
         std::array<Doubles, kAtOnce> row_factors;
-        for (Index r = 0; r < kAtOnce; ++r) row_factors[r] = splat(factors[first + r]);
+        unrolled<kAtOnce>([&](Index r) { row_factors[r] = splat(factors[first + r]); });
         for (Index j = 0; j < stride; j += kLanes) {
             std::array<Doubles, 2> sums{};
 #pragma GCC unroll 8
@@ -65,6 +67,46 @@ void Tile::add(const double* factors, double* vector) const {
             add_to(vector + j, sums[0] + sums[1]);
         }
     }
+}
+
+// Four sums, so that no addition waits for the last. Gathering a register would be slower.
+double sparse_dot(const double* values, const std::int32_t* columns, Index count,
+                  const double* vector) {
+    std::array<double, 4> sums{};
+    Index at = 0;
+    for (; at + 4 <= count; at += 4)
+        unrolled<4>([&](Index r) { sums[r] += values[at + r] * vector[columns[at + r]]; });
+    for (; at < count; ++at) sums[0] += values[at] * vector[columns[at]];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+template <class T>
+void prefetch_all(const T* items, Index first, Index last) {
+    constexpr Index kInALine = 64 / sizeof(T);
+    // A run seldom starts where a cache line does, so its last item may be on one more line.
+    for (Index at = first; at < last + kInALine - 1 && first < last; at += kInALine) {
+        __builtin_prefetch(items + std::min(at, last - 1));
+        asm volatile("");  // Without this, GCC sees a loop with no effect and deletes it.
+    }
+}
+
+}  // namespace
+
+void Tile::dots(const double* vector, double* scores) const {
+    with_stride(stride, [&](auto width) { dense_dots(dense, width, vector, scores); });
+    if (owners != nullptr) {
+        const Index n = n_entries();
+        for (Index at = 0; at < n; ++at) scores[owners[at]] += values[at] * vector[columns[at]];
+        return;
+    }
+    for (Index i = 0; starts != nullptr && i < count; ++i) {
+        const Index first = starts[i] - starts[0];
+        scores[i] += sparse_dot(values + first, columns + first, starts[i + 1] - starts[i], vector);
+    }
+}
+
+void Tile::add(const double* factors, double* vector) const {
+    with_stride(stride, [&](auto width) { dense_add(dense, width, factors, vector); });
     if (owners != nullptr) {
         const Index n = n_entries();
         for (Index at = 0; at < n; ++at) vector[columns[at]] += factors[owners[at]] * values[at];
@@ -81,23 +123,23 @@ void Tile::add(const double* factors, double* vector) const {
 double Tile::dot(const double* vector) const {
     Doubles sums{};
     for (Index j = 0; j < stride; j += kLanes) sums += load(dense + j) * load(vector + j);
-    double sum = total(sums);
-    const Index n = n_entries();
-#pragma omp simd reduction(+ : sum)
-    for (Index at = 0; at < n; ++at) sum += values[at] * vector[columns[at]];
-    return sum;
+    return total(sums) + sparse_dot(values, columns, n_entries(), vector);
 }
 
 double Tile::square() const {
     double sum = 0;
+    const Index n = n_entries();
+#pragma omp simd reduction(+ : sum)
     for (Index j = 0; j < stride; ++j) sum += dense[j] * dense[j];
-    for (Index at = 0; at < n_entries(); ++at) sum += values[at] * values[at];
+#pragma omp simd reduction(+ : sum)
+    for (Index at = 0; at < n; ++at) sum += values[at] * values[at];
     return sum;
 }
 
 void Tile::add(double factor, double* vector) const {
     for (Index j = 0; j < stride; j += kLanes) add_to(vector + j, factor * load(dense + j));
     const Index n = n_entries();
+#pragma GCC unroll 4
     for (Index at = 0; at < n; ++at) vector[columns[at]] += factor * values[at];
 }
 
@@ -149,12 +191,12 @@ void Rows::set_values(const Values& values) {
 
 Tile Rows::Reader::tile(Index first) {
     const Index count = std::min(kTile, rows_.n_rows - first);
-    return read(first, count, rows_.is_readable_ && count == kTile);
+    return read(first, count, kTile, rows_.is_readable_ && count == kTile);
 }
 
-Tile Rows::Reader::row(Index i) { return read(i, 1, rows_.is_readable_); }
+Tile Rows::Reader::row(Index i) { return read(i, 1, 1, rows_.is_readable_); }
 
-inline Tile Rows::Reader::read(Index first, Index count, bool is_readable) {
+inline Tile Rows::Reader::read(Index first, Index count, Index room, bool is_readable) {
     const Rows& rows = rows_;
     const Index stride = rows.stride, width = rows.n_columns;
     Tile tile{count, stride};
@@ -164,7 +206,10 @@ inline Tile Rows::Reader::read(Index first, Index count, bool is_readable) {
         tile.dense = rows.doubles_ + first * stride;
     } else if (stride > 0) {
         // A short tile leaves earlier rows behind it. They are finite, and their factors are zero.
-        if (dense_.data() == nullptr) dense_ = Buffer<double>::zeros(kTile * stride);
+        if (n_held_ < room) {
+            dense_ = Buffer<double>::zeros(room * stride);
+            n_held_ = room;
+        }
         tile.dense = dense_.data();
         for (Index i = 0; i < count; ++i) {
             double* out = &dense_[i * stride];
@@ -189,12 +234,12 @@ inline Tile Rows::Reader::read(Index first, Index count, bool is_readable) {
 
 void Rows::prefetch(Index i) const {
     const bool is_dense = n_entries == 0;
-    if (doubles_ == nullptr || own_dense_.data() != nullptr || (is_dense && stride == 0)) return;
-    const Index last = is_dense ? (i + 1) * n_columns : starts_[i + 1];
-    for (Index at = is_dense ? i * n_columns : starts_[i]; at < last; at += 8) {
-        __builtin_prefetch(doubles_ + at);
-        if (!is_dense) __builtin_prefetch(columns_ + at);
-    }
+    if (own_dense_.data() != nullptr || (is_dense && stride == 0)) return;
+    const Index first = is_dense ? i * n_columns : starts_[i];
+    const Index last = is_dense ? first + n_columns : starts_[i + 1];
+    if (doubles_ != nullptr) prefetch_all(doubles_, first, last);
+    if (floats_ != nullptr) prefetch_all(floats_, first, last);
+    if (!is_dense) prefetch_all(columns_, first, last);
 }
 
 Buffer<double> Rows::in_inner_order(const double* vector) const {

@@ -11,6 +11,7 @@
 namespace ordsvm {
 
 constexpr Index kTile = 32;  // So many rows stay in the nearest cache between two readings.
+constexpr Index kTileRegisters = kTile / kLanes;
 
 // The values of a matrix in single or double precision, which are never copied.
 using Values = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
@@ -57,12 +58,17 @@ class Rows {
         Tile row(Index i);
 
       private:
-        Tile read(Index first, Index count, bool is_readable);
+        Tile read(Index first, Index count, Index room, bool is_readable);
         const Rows& rows_;
         Buffer<double> dense_;
+        Index n_held_ = 0;  // `dense_` has room for so many rows.
         std::vector<double> values_;
     };
 
+    // Fetching a sparse row takes two trips to memory: one for its start, and then for its entries.
+    void prefetch_start(Index i) const {
+        if (starts_ != nullptr) __builtin_prefetch(starts_ + i);
+    }
     void prefetch(Index i) const;
     // Returns where a column of the caller's lies in the inner order.
     [[nodiscard]] Index inner_column(Index column) const {
@@ -122,6 +128,25 @@ class Rows {
     Buffer<std::uint8_t> owners_;
 };
 
+// Reads a tile of `count` values, from `first` on. Past the end they are zero.
+template <class T>
+void read_registers(const T* values, Index first, Index count,
+                    std::array<Doubles, kTileRegisters>& registers) {
+    std::array<T, kTile> padded;
+    const T* from = values + first;
+    if (count - first < kTile) {
+        padded.fill(0);
+        std::copy_n(from, count - first, padded.begin());
+        from = padded.data();
+    }
+    unrolled<kTileRegisters>([&](Index r) {
+        // GCC converts a whole register in one instruction only when it is written lane by lane.
+        Doubles converted{};
+        unrolled<kLanes>([&](Index lane) { converted[lane] = from[r * kLanes + lane]; });
+        registers[r] = converted;
+    });
+}
+
 // Each row's rank and cost, which loops read a register at a time. Past the end the cost is zero.
 struct Labels {
     Labels(const In<std::int32_t>& given_ranks, const In<double>& given_costs, Index n_rows)
@@ -131,6 +156,11 @@ struct Labels {
     }
     [[nodiscard]] Doubles ranks_at(Index i) const { return load_doubles(ranks + i, count - i); }
     [[nodiscard]] Doubles costs_at(Index i) const { return load_doubles(costs + i, count - i); }
+    void read_tile(Index first, std::array<Doubles, kTileRegisters>& tile_ranks,
+                   std::array<Doubles, kTileRegisters>& tile_costs) const {
+        read_registers(ranks, first, count, tile_ranks);
+        read_registers(costs, first, count, tile_costs);
+    }
 
     const std::int32_t* ranks;
     const double* costs;

@@ -250,14 +250,23 @@ class _SerialBlas:
     def acquire(self, user: object) -> int:
         """Limit BLAS for one more fit, and return the number of threads allowed before."""
         with self._lock:
-            if not self._users:
-                counts = filter(None, (library.get_num_threads() for library in _libraries()))
-                self._allowed = max(1, min([_allowed_cores(), *counts]))
+            self._update_allowed()
             limits = self._users[user] = _limit_blas()
             self._shared += [limit for limit in limits if not _is_per_thread(limit[0])]
             limits[:] = [limit for limit in limits if _is_per_thread(limit[0])]
             self.is_per_thread |= bool(limits)
             return self._allowed
+
+    def n_allowed(self) -> int:
+        """Return the number of threads that a fit may use, without limiting BLAS."""
+        with self._lock:
+            self._update_allowed()
+            return self._allowed
+
+    def _update_allowed(self) -> None:
+        if not self._users:  # Otherwise the libraries show our own limit.
+            counts = filter(None, (library.get_num_threads() for library in _libraries()))
+            self._allowed = max(1, min([_allowed_cores(), *counts]))
 
     def release(self, user: object) -> None:
         with self._lock:
@@ -340,8 +349,19 @@ class OneWorker(Workers):
     count = 1
 
 
+class _NarrowWorkers(Workers):
+    """Threads for matrices that are too narrow for BLAS to share out, so it is left as it is."""
+
+    def __enter__(self) -> Self:
+        self._jobs = set()
+        self.count = _serial_blas.n_allowed()
+        return self
+
+
 def workers_for(shape: tuple[int, ...]) -> AbstractContextManager[Workers]:
-    """Choose a linear fit's workers. Limiting BLAS would take a tenth of a tiny fit's time."""
+    """Choose a linear fit's workers. Limiting BLAS would take a tenth of a small fit's time."""
     n_rows, n_columns = shape
-    is_tiny = n_columns < 64 and n_rows * (n_columns + 16) < 160_000
-    return nullcontext(OneWorker()) if is_tiny else Workers()
+    work = n_rows * (n_columns + 16)
+    if n_columns >= 64 or n_rows > 10_000:  # OpenBLAS shares out any longer dot product.
+        return Workers()
+    return nullcontext(OneWorker()) if work < 70_000 else _NarrowWorkers()

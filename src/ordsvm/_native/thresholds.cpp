@@ -26,6 +26,21 @@ double margin_loss(const In<double>& scores, const In<std::int32_t>& ranks, cons
     return total(sums);
 }
 
+// Returns the total cost of each level's rows.
+Out<double> level_totals(const In<std::int32_t>& ranks, const In<double>& costs, Index n_levels) {
+    // Rows take turns among several sums, so that rows of one level do not wait for each other.
+    constexpr Index kTurns = 4, kMostLevels = 1U << 24U;
+    const Labels labels(ranks, costs, length(ranks));
+    require(n_levels >= 0 && n_levels < kMostLevels, "the number of levels is out of range");
+    require_below(ranks, n_levels);
+    const auto sums = Buffer<double>::zeros(n_levels * kTurns);
+    for (Index i = 0; i < labels.count; ++i)
+        sums[labels.ranks[i] * kTurns + i % kTurns] += labels.costs[i];
+    auto totals = Buffer<double>::zeros(n_levels);
+    for (Index at = 0; at < n_levels * kTurns; ++at) totals[at / kTurns] += sums[at];
+    return totals.array(n_levels);
+}
+
 // The rows on one side of some boundaries: where each one's loss has its kink, and its cost.
 using Kinks = std::vector<std::pair<double, double>>;
 
@@ -92,6 +107,7 @@ std::tuple<double, double> best_interval(const In<double>& scores, const In<std:
 
 void bind_thresholds(nb::module_& module) {
     module.def("margin_loss", margin_loss).def("best_interval", best_interval);
+    module.def("level_totals", level_totals);
 }
 
 }  // namespace ordsvm

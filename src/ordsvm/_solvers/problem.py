@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ordsvm import _native
 from ordsvm._records import Floats, Indices
 
 Ranks: TypeAlias = NDArray[np.int32]
@@ -29,6 +30,8 @@ class Penalty(NamedTuple):
 
     def conjugate(self, dual_coef: Floats) -> float:
         """Return P*(v) = max over w of v·w − P(w), which the dual subtracts at v = Xᵀ(s α)."""
+        if isinstance(self.strength, float):  # This spares an array in each step of a small fit.
+            return float(dual_coef.dot(dual_coef)) / (2 * self.strength)
         return float(dual_coef.dot(dual_coef / self.strength)) / 2
 
     def gap(self, coef: Floats, gradient: Floats) -> float:
@@ -103,14 +106,14 @@ class Problem:
     @cached_property
     def totals(self) -> Floats:
         """The total cost of each level's rows."""
-        return np.asarray(np.bincount(self.ranks, self.costs, self.n_levels), np.float64)
+        return _native.level_totals(self.ranks, self.costs, self.n_levels)
 
     def trimmed(self) -> "Problem":
         """Drop empty levels at either end, whose boundaries cost nothing at the optimum."""
+        if self.totals[0] and self.totals[-1]:
+            return self
         present = np.flatnonzero(self.totals)
         lowest, highest = int(present[0]), int(present[-1])
-        if highest - lowest == self.n_boundaries:
-            return self
         ranks = np.clip(self.ranks, lowest, highest) - lowest
         return replace(self, ranks=ranks, n_levels=highest - lowest + 1)
 
@@ -139,6 +142,8 @@ def padded_thresholds(
     levels at the bottom end at `floor`, and those at the top start at `ceiling`, unless the fitted
     thresholds lie even further out.
     """
+    if len(fitted_levels) == n_levels:
+        return thresholds.copy()
     bottom, top = min(floor, thresholds[0]), max(ceiling, thresholds[-1])
     n_fitted_below = fitted_levels.searchsorted(np.arange(n_levels - 1), side="right")
     return np.concatenate([[bottom], thresholds, [top]])[n_fitted_below]

@@ -214,9 +214,10 @@ class Blocks:
 
         It is an importance sample, and is None unless the rows are packed and many.
         """
-        wanted = _ROWS_PER_UNKNOWN * (self.n_columns + self.problem.n_boundaries)
-        if not self.is_packed or self.n_rows <= 2 * wanted:
+        enough = _ROWS_PER_UNKNOWN * (self.n_columns + self.problem.n_boundaries)
+        if not self.is_packed or self.n_rows <= 2 * enough:
             return None
+        wanted = min(1.5 * enough, self.n_rows / 2)
         result, (block,) = copy(self), self._blocks
         costs = _native.importance_sample(block.rows, block.costs, wanted, block.n_threads)
         result._blocks = [block._replace(costs=costs)]

@@ -35,27 +35,22 @@ _PRODUCTS_AT_ONCE = 2_000_000_000  # Python sees Ctrl-C only between matrix prod
 
 @dataclass
 class Hessian:
-    """The loss's part of the Hessian, as the matrix `sums`, from `n_curved` rows.
+    """The loss's part of the Hessian, from `n_curved` rows: the matrix `sums` and its diagonal.
 
-    A table may have columns beyond the boundaries', so that one pass serves the caller too. `extra`
-    is −Xᵀ times those columns, and `threshold_sums` is passed on from `Tabulate`.
+    A table may have columns beyond the boundaries', so that one pass serves the caller too. They
+    give `sums` further rows and columns. `extra` is −Xᵀ times them, and `threshold_sums` is passed
+    on from `Tabulate`.
     """
 
     sums: Floats
+    diagonal: Floats
     extra: Floats
     threshold_sums: Floats
     n_curved: int
 
-    @property
-    def diagonal(self) -> Floats:
-        return self.sums.diagonal()
-
     def matrix(self, scale: float, threshold_terms: Floats, strengths: Floats) -> Floats:
         """Return `scale` × the loss's part, plus `threshold_terms` in T and a diagonal penalty."""
-        matrix, n_boundaries = scale * self.sums, len(threshold_terms)
-        matrix[-n_boundaries:, -n_boundaries:] += threshold_terms
-        matrix.flat[:: len(matrix) + 1] += strengths
-        return matrix
+        return _native.completed_hessian(self.sums, scale, threshold_terms, strengths)
 
     def solver(self, scale: float, threshold_terms: Floats, strengths: Floats) -> Solve:
         return factorised(self.matrix(scale, threshold_terms, strengths))
@@ -65,25 +60,20 @@ class Hessian:
 class ImplicitHessian(Hessian):
     """A Hessian that is known only by its products with vectors.
 
-    `sums` is the diagonal of XᵀDX, stacked on −U, and `totals` is the diagonal of T. `curved` is a
+    `sums` is the diagonal of XᵀDX, stacked on −U. `curved` is a
     state with each block's curved rows and their part of D. Unless `most_steps` is zero, a solve is
     inexact and stops after so many steps. `n_steps` counts the steps of all solves.
     """
 
-    totals: Floats
     curved: list[Any]
     blocks: Blocks
     budget: Budget
     most_steps: int
     n_steps: int = 0
 
-    @property
-    def diagonal(self) -> Floats:
-        return np.concatenate([self.sums[0], self.totals])
-
     def solver(self, scale: float, threshold_terms: Floats, strengths: Floats) -> Solve:
         d = self.blocks.n_columns
-        corner = np.diag(scale * self.totals) + threshold_terms
+        corner = np.diag(scale * self.diagonal[d:]) + threshold_terms
         coupling = scale * self.sums[1:]
 
         def times(vector: Floats) -> Floats:
@@ -94,7 +84,7 @@ class ImplicitHessian(Hessian):
             return np.concatenate([upper, coupling @ coef + corner @ thresholds])
 
         precondition_coef = self._preconditioner(scale, strengths[:d])
-        precondition_thresholds = factorised(corner)
+        precondition_thresholds = factorised(corner.copy())
 
         def precondition(vector: Floats) -> Floats:
             return np.concatenate(
@@ -141,24 +131,25 @@ def hessian_of(
     Unless `most_steps` is zero, conjugate gradients are tried even where a factor would fit.
     """
     n_boundaries = blocks.problem.n_boundaries
-    order = blocks.n_columns + blocks.problem.n_boundaries
+    order = blocks.n_columns + n_boundaries
     if can_iterate(blocks) and (most_steps or not can_factorise(blocks.n_rows, blocks.width)):
         summed, curved = blocks.sum_and_keep(
             _implicit_sums, tabulate, args, n_boundaries, states=[state]
         )
         sums, totals, threshold_sums, n_curved = summed
-        fields = sums[: n_boundaries + 1], sums[n_boundaries + 1 :], threshold_sums, n_curved
-        return ImplicitHessian(*fields, totals, curved, blocks, budget, most_steps)
-    is_worth_packing = blocks.timings.packed != blocks.timings.stored
-    dense = blocks.layout.dense if blocks.layout and is_worth_packing else None
+        sums, extra = sums[: n_boundaries + 1], sums[n_boundaries + 1 :]
+        fields = sums, np.concatenate([sums[0], totals]), extra, threshold_sums, n_curved
+        return ImplicitHessian(*fields, curved, blocks, budget, most_steps)
+    dense = None
+    if blocks.layout and not blocks.is_packed and blocks.timings.packed != blocks.timings.stored:
+        dense = blocks.layout.dense
     matrix, threshold_sums, n_curved = blocks.sum(
         _formed_sums, tabulate, args, n_boundaries, dense, states=[state], reads_rows=False
     )
     if blocks.basis is not None:
         matrix = blocks.from_rows(blocks.from_rows(matrix).T)
-    return Hessian(
-        matrix[:order, :order], matrix[order:, : blocks.n_columns], threshold_sums, n_curved
-    )
+    extra = matrix[order:, : blocks.n_columns]
+    return Hessian(matrix, matrix.diagonal()[:order], extra, threshold_sums, n_curved)
 
 
 def can_iterate(blocks: Blocks) -> bool:
@@ -236,17 +227,25 @@ def _conjugate_gradients(
 
 
 def cholesky(matrix: Floats) -> Floats:
-    """Return the lower factor, with the diagonal raised just enough to outweigh rounding."""
+    """Factorise a symmetric matrix in place, with its diagonal raised enough to outweigh rounding.
+
+    The factor is the result's lower triangle. The rest still holds the matrix's entries.
+    """
+    matrix = np.ascontiguousarray(matrix)
+    diagonal = matrix.ravel()[:: len(matrix) + 1]
+    original = diagonal.copy()
     for jitter in _JITTERS:
-        raised = matrix.copy()
-        raised.flat[:: len(matrix) + 1] *= 1 + jitter
-        factor, failed = lapack.dpotrf(raised.T, lower=True, overwrite_a=True)
+        np.multiply(original, 1 + jitter, diagonal)
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False, overwrite_a=True)
         if not failed:
             return factor  # type: ignore[no-any-return]
+        for row in range(len(matrix)):  # The other triangle is untouched, and restores this one.
+            matrix[row, row:] = matrix[row:, row]
     raise FloatingPointError("the Hessian is not finite")
 
 
 def factorised(matrix: Floats) -> Solve:
+    """Return a function that solves with a symmetric matrix, which is overwritten."""
     factor = cholesky(matrix)
     return lambda right: np.asarray(lapack.dpotrs(factor, right, lower=True)[0])
 
@@ -286,7 +285,7 @@ def constrained_step(solve: Solve, gradient: Floats, model: Floats, constraints:
         active = np.append(active, joining)
         normals = constraints[active]
         inner = normals @ responses
-        root = cholesky((inner + inner.T) / 2)
+        root = np.tril(cholesky((inner + inner.T) / 2))
         target = lapack.dtrtrs(root, -(normals @ (model + free_step)), lower=True)[0]
         step = free_step + responses @ nnls(root.T, target, maxiter=30 * len(active))[0]
 

@@ -12,6 +12,7 @@ error of rounding falls with the square of the width.
 import math
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from ordsvm._solvers.linear.newton import Curvature, Inverse, Loss, Point, desce
 from ordsvm._solvers.problem import Budget, Solution, Stop
 
 _STEEPEST = 1e15
+_TO_SIDES = np.array([[-0.5, 0.5], [0.5, 0.5]])  # From Σ s α and Σ α to the sums below and above.
 
 
 class Ramp(NamedTuple):
@@ -91,13 +93,14 @@ class MarginLoss(Loss[MarginPoint]):
 
     def inverse(self, curvature: Curvature, point: MarginPoint) -> Inverse:
         """Thresholds that have no curvature are lent some, so that they move by about a margin."""
-        totals, steepness = curvature.hessian.diagonal[self.d :], self.ramp.steepness
+        totals, steepness = curvature.hessian.diagonal[self.d :].tolist(), self.ramp.steepness
         damping = np.zeros((len(totals), len(totals)))
-        if not min(totals.tolist()) > 0:
+        if not min(totals) > 0:
             longest_move = 1 + abs(point.model[-1] - point.model[self.d]) / 4
-            slopes = np.abs(point.gradient[self.d :]) / longest_move
-            least = 1e-9 * max(steepness * totals.max(), slopes.max()) or 1.0
-            damping = np.diag(np.where(totals > 0, 0.0, slopes + least))
+            slopes = [abs(slope) / longest_move for slope in point.gradient[self.d :].tolist()]
+            least = 1e-9 * max(steepness * max(totals), *slopes) or 1.0
+            for k, (total, slope) in enumerate(zip(totals, slopes, strict=True)):
+                damping[k, k] = 0.0 if total > 0 else slope + least
         return Inverse(self, curvature, steepness, damping, self.strengths)
 
     def still_needed(self, point: MarginPoint, gain: float) -> float | None:
@@ -153,8 +156,7 @@ class MarginLoss(Loss[MarginPoint]):
 
     def _sides(self, sums: Floats) -> Floats:
         """Return Σ α below each boundary and above it, shape (2, boundaries)."""
-        signed, whole = sums[self.d : -3].reshape(2, -1)
-        return np.array([whole - signed, whole + signed]) / 2
+        return np.asarray(_TO_SIDES.dot(sums[self.d : -3].reshape(2, -1)))
 
     def advance(self, point: MarginPoint, step: Floats, gain: float) -> tuple[MarginPoint, float]:
         """Take the whole step if it meets Wolfe's conditions or still descends, and else search."""
@@ -209,9 +211,8 @@ class MarginLoss(Loss[MarginPoint]):
     def pins_thresholds(self, point: MarginPoint) -> bool:
         """Return whether every boundary has a multiplier clear of its bounds, which fixes its θ."""
         args = point.model[self.d :], point.ramp
-        return bool(
-            self.blocks.sum(_pinned_thresholds, *args, states=[point.state], reads_rows=False).all()
-        )
+        pinned = self.blocks.sum(_pinned_thresholds, *args, states=[point.state], reads_rows=False)
+        return all(pinned.tolist())
 
 
 def _sweep(block: RowBlock, model: Floats, ramp: Ramp, factors: Floats | None) -> Any:
@@ -224,8 +225,19 @@ def _curved_pairs(block: RowBlock, scores: Floats, thresholds: Floats, ramp: Ram
     return _native.curved_pairs(scores, block.ranks, block.costs, block.reach, thresholds, ramp)
 
 
-def _slopes_along(block: RowBlock, scores: Floats, new_scores: Floats, *args: Any) -> Any:
-    return _native.slopes_along(scores, new_scores, block.ranks, block.costs, block.reach, *args)
+def _slopes_along(
+    block: RowBlock,
+    scores: Floats,
+    new_scores: Floats,
+    thresholds: Floats,
+    moves: Floats,
+    ramp: Ramp,
+    t: float,
+) -> Any:
+    labels = block.ranks, block.costs, block.reach
+    return _native.slopes_along(
+        scores, new_scores, *labels, thresholds, moves, ramp, t, block.n_threads
+    )
 
 
 def _pinned_thresholds(block: RowBlock, scores: Floats, thresholds: Floats, ramp: Ramp) -> Any:
@@ -306,6 +318,7 @@ def _warm_start(
 def _cold_start(blocks: Blocks) -> tuple[Floats, Ramp, None]:
     """Start at w = 0, with the thresholds that are then best for the squared hinge."""
     problem, d = blocks.problem, blocks.n_columns
-    model, below = np.zeros(d + problem.n_boundaries), problem.totals.cumsum()
-    model[d:] = below[:-1] * (2 / (below[-1] or 1)) - 1
+    *below, total = accumulate(problem.totals.tolist())
+    model = np.zeros(d + len(below))
+    model[d:] = [2 * part / (total or 1) - 1 for part in below]
     return model, SQUARED_HINGE if problem.squared else WIDE_HINGE, None

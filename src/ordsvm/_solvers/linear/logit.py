@@ -16,12 +16,13 @@ import numpy as np
 
 from ordsvm import _native
 from ordsvm._model.links import LOGIT, Link, cuts_around
-from ordsvm._native.threads import workers_for
+from ordsvm._native.threads import Workers, workers_for
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.gaussian import Covariance
 from ordsvm._solvers.linear.blocks import Blocks, RowBlock, blocks_of
 from ordsvm._solvers.linear.hessians import ImplicitHessian
 from ordsvm._solvers.linear.newton import Curvature, Inverse, Loss, Point, descend, promised_gain
+from ordsvm._solvers.linear.row_space import row_space_of
 from ordsvm._solvers.linear.storage import layout_of
 from ordsvm._solvers.problem import Budget, Matrix, Problem, Solution, Stop, padded_thresholds
 
@@ -47,7 +48,8 @@ class LinkLoss(Loss[LinkPoint]):
     def __init__(self, blocks: Blocks, budget: Budget, link: Link) -> None:
         super().__init__(blocks, budget, budget.tol)
         self.link, self._totals = link, blocks.problem.totals.tolist()
-        self.is_penalised = bool(self.strengths[: self.d].all())
+        self.total_cost = sum(self._totals)
+        self.is_penalised = np.count_nonzero(self.strengths) == self.d
         self._last_close: LinkPoint | None = None
 
     def at(self, model: Floats) -> LinkPoint:
@@ -106,14 +108,14 @@ class LinkLoss(Loss[LinkPoint]):
 
     def allowed_gain(self, point: LinkPoint) -> float:
         """Return the most that a further step may promise at a point that counts as converged."""
-        return self.tol * (point.objective + 1e-4 * sum(self._totals))
+        return self.tol * (point.objective + 1e-4 * self.total_cost)
 
     def still_needed(self, point: LinkPoint, gain: float) -> float | None:
-        """One more step after the tolerance is met adds digits to the coefficients."""
+        """Where the tolerance is only just met, one more step adds digits to the coefficients."""
         allowed, last_close = self.allowed_gain(point), self._last_close
         is_close = gain <= allowed
         self._last_close = point if is_close else None
-        if is_close and last_close is not None and last_close is not point:
+        if gain <= allowed / 10 or (is_close and last_close not in (None, point)):
             return None
         return allowed / gain
 
@@ -215,6 +217,28 @@ def solve_logit(
 
     `near` holds coefficients and thresholds to start from.
     """
+    with workers_for(X.shape) as workers, np.errstate(all="ignore"):
+        space = row_space_of(X, problem)
+        if space is None:
+            return _solve(X, problem, budget, link, near, workers)
+        if near is not None:
+            near = space.coordinates(near[0]), near[1] - near[0] @ space.centre
+        solution = _solve(space.rows, problem, budget, link, near, workers)
+        coef = space.restore(solution.coef)
+        # The Hessian in the row space gives no errors for the original columns.
+        information = solution.information._replace(matrix=np.empty((0, 0)), centre=space.centre)
+        thresholds = solution.thresholds + coef @ space.centre
+        return replace(solution, coef=coef, thresholds=thresholds, information=information)
+
+
+def _solve(
+    X: Matrix,
+    problem: Problem,
+    budget: Budget,
+    link: Link,
+    near: tuple[Floats, Floats] | None,
+    workers: Workers,
+) -> LogitSolution:
     # 1. Renumber the levels that have rows.
     d, n_levels, has_rows = X.shape[1], problem.n_levels, problem.totals > 0
     fitted_levels, n_fitted_up_to = has_rows.nonzero()[0], has_rows.cumsum()
@@ -224,23 +248,20 @@ def solve_logit(
         problem = replace(problem, ranks=ranks, n_levels=len(fitted_levels))
 
     # 2. Descend from `near`, or from the best model that uses no column.
-    with workers_for(X.shape) as workers, np.errstate(all="ignore"):
-        blocks = blocks_of(X, problem, workers, layout_of(X, problem))
-        if near is None:
-            start = np.zeros(d + len(totals) - 1)
-            start[d:] = link.quantile(totals.cumsum()[:-1], totals[::-1].cumsum()[-2::-1])
-        else:
-            coef, thresholds = near
-            start = np.append(coef, thresholds[fitted_levels[:-1]] - coef @ blocks.centre)
-        loss = LinkLoss(blocks, budget, link)
-        end, is_separated = _minimum(loss, start)
-        information = Information(
-            _information_matrix(loss, end), blocks.centre, n_fitted_up_to[:-1]
-        )
-        model, objective, gain = end.point.model, end.point.objective, end.gain
-        has_both_ends = has_rows[0] and has_rows[-1]
-        lowest, highest = (np.inf, -np.inf) if has_both_ends else blocks.score_range(model[:d])
-    if not np.isfinite(end.step).all():
+    blocks = blocks_of(X, problem, workers, layout_of(X, problem))
+    if near is None:
+        start = np.zeros(d + len(totals) - 1)
+        start[d:] = link.quantile(totals.cumsum()[:-1], totals[::-1].cumsum()[-2::-1])
+    else:
+        coef, thresholds = near
+        start = np.append(coef, thresholds[fitted_levels[:-1]] - coef @ blocks.centre)
+    loss = LinkLoss(blocks, budget, link)
+    end, is_separated = _minimum(loss, start)
+    information = Information(_information_matrix(loss, end), blocks.centre, n_fitted_up_to[:-1])
+    model, objective, gain = end.point.model, end.point.objective, end.gain
+    has_both_ends = has_rows[0] and has_rows[-1]
+    lowest, highest = (np.inf, -np.inf) if has_both_ends else blocks.score_range(model[:d])
+    if not math.isfinite(end.step.dot(end.point.gradient)):
         raise FloatingPointError("the gradient is not finite")
 
     # 3. Take the last step too. It has the exact Hessian, so it doubles the coefficients' digits.
@@ -288,7 +309,7 @@ def _minimum(loss: LinkLoss, start: Floats) -> tuple[_NewtonStep, bool]:
     a far value is not yet certain, and its curvature hides what the other rows have to gain.
     """
     point = loss.at(start)
-    if not np.isfinite(point.objective + point.gradient.dot(start)):
+    if not math.isfinite(point.objective + point.gradient.dot(start)):
         raise FloatingPointError("the objective is not finite")
     curvature = loss.curvature(point, may_sample=True)
     while True:
@@ -319,7 +340,7 @@ def _flat_move(loss: LinkLoss, here: _NewtonStep) -> float:
 
     Return zero if the step gains something or hardly moves a row, as at an ordinary optimum.
     """
-    mean_cost = loss.blocks.problem.totals.sum() / loss.blocks.n_rows
+    mean_cost = loss.total_cost / loss.blocks.n_rows
     is_precise = loss.tol <= 1e-8 or (not loss.is_penalised and here.gain < 1e-3 * mean_cost)
     # A step of mere rounding can still move a far row.
     if not is_precise or not 1e-20 * here.point.objective < here.gain <= loss.allowed_gain(

@@ -216,7 +216,8 @@ def descend(
         point, step_size = loss.advance(point, step, gain)
         has_fallen = progress.record(point, step_size)
         is_consistent = must_sharpen or hessian.inverse.update(previous, point)
-        hessian.record(gain, was_accurate=has_fallen and is_consistent and step_size >= 0.5)
+        was_accurate = has_fallen and is_consistent and step_size >= 0.5
+        hessian.record(gain, was_accurate, has_overshot=step_size < 1 and not must_sharpen)
         loss.budget.step(point.objective, loss.gap(point, gain))
 
 
@@ -264,6 +265,7 @@ class _ReusedHessian:
         self._progress = progress
         self._n_unknowns = len(point.model)
         self._n_formed, self._last_gain = 1, math.inf
+        self._has_overshot = False
 
     def renew(self, point: Point) -> None:
         self.curvature = self._loss.curvature(point, self._may_sample_again())
@@ -271,10 +273,11 @@ class _ReusedHessian:
         self.age, self.is_outdated = 0, False
         self._n_formed += 1
 
-    def record(self, gain: float, was_accurate: bool) -> None:
+    def record(self, gain: float, was_accurate: bool, has_overshot: bool) -> None:
         """Count a step. The Hessian serves again only if it is a factor, and its step went well."""
         self.age += 1
         self._last_gain = gain
+        self._has_overshot |= has_overshot
         self.is_outdated = not (self.curvature.cost and was_accurate)
 
     def is_worth_renewing(self, gain: float, still_needed: float) -> bool:
@@ -295,9 +298,13 @@ class _ReusedHessian:
         return steps_with_old > 1.5 * cost + steps_with_new
 
     def _may_sample_again(self) -> bool:
-        """Sampling goes on while it leaves several rows for each unknown, and steps succeed."""
+        """Sampling goes on while it leaves several rows for each unknown, and steps succeed.
+
+        A step that overshoots shows that the sample has missed some rows that matter.
+        """
         return (
             self.curvature.is_sampled
+            and not self._has_overshot
             and self.curvature.hessian.n_curved > 6 * self._n_unknowns
             and self._n_formed < _MOST_SAMPLED_HESSIANS
             and self._progress.n_failed_steps == 0

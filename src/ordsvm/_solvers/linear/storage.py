@@ -18,17 +18,16 @@ from ordsvm._records import Floats, Indices
 from ordsvm._solvers.problem import Matrix, Problem
 
 LARGEST_FACTOR = 3000  # One core factorises a matrix of this order in a fraction of a second.
+ALWAYS_FACTORED = 512  # A factor of this order is cheap, however few the rows are.
 
 _LARGEST_COPY = 32e6  # A packed copy may take so many bytes.
 _MOST_SPARSE_SHARE = 0.2  # An entry of a sparse column costs about five of a dense one.
-# A mean is too far from its column's median beyond so many widths of the middle three quarters.
-_FAR_CENTRE = 100
 
 _STRIP_ENTRIES = 2**16
 
 
 def can_factorise(n_rows: int, n_columns: int) -> bool:
-    return n_columns <= min(LARGEST_FACTOR, max(512, 2 * n_rows))
+    return n_columns <= min(LARGEST_FACTOR, max(ALWAYS_FACTORED, 2 * n_rows))
 
 
 class EntryCounts(NamedTuple):
@@ -91,14 +90,15 @@ def layout_of(X: Matrix, problem: Problem) -> Layout | None:
         return None
     if isinstance(X, np.ndarray):
         centre, dense, sparse_per_row = _native.dense_layout(X, problem.costs, _MOST_SPARSE_SHARE)
-        centre = _robust_centre(centre, X[:: 1 + n // 24])
+        centre = _native.robust_centre(centre, X[:: 1 + n // 24].astype(np.float64))
     else:
         shares = np.bincount(X.indices, minlength=d) / n
         is_dense = shares > _MOST_SPARSE_SHARE
         centre = np.where(is_dense, problem.costs @ X / problem.costs.sum(), 0.0)
         dense = np.flatnonzero(is_dense)
         sparse_per_row = float(shares[~is_dense].sum())
-        centre[dense] = _robust_centre(centre[dense], X[:: 1 + n // 24][:, dense].toarray())
+        sample = X[:: 1 + n // 24][:, dense].toarray()
+        centre[dense] = _native.robust_centre(centre[dense], sample)
     entries = EntryCounts(len(dense), sparse_per_row)
     is_small = n * (8 * entries.dense + 16 * entries.sparse) <= _LARGEST_COPY
     timings = Timings(n, d, problem.n_boundaries, entries, entries)
@@ -142,18 +142,7 @@ def centre_of(X: Matrix, costs: Floats) -> Floats:
     # Measured from one of the rows, a constant column centres to exactly zero.
     first = X[sampled[0]].astype(np.float64)
     means = first + np.einsum("i,ij->j", costs[sampled] / costs[sampled].sum(), X[sampled] - first)
-    return _robust_centre(means, X[sampled[:: 1 + len(sampled) // 24]])
-
-
-def _robust_centre(means: Floats, sample: Floats) -> Floats:
-    """Return the means, with the sample's median in place of any that a far value has dragged away.
-
-    Measured from such a mean a column is all but constant, and its Hessian loses every digit.
-    """
-    ordered, trimmed = np.sort(sample, axis=0), len(sample) // 8
-    medians = ordered[len(sample) // 2]
-    widths = ordered[-1 - trimmed] - ordered[trimmed]
-    return np.where((widths > 0) & (np.abs(means - medians) > _FAR_CENTRE * widths), medians, means)
+    return _native.robust_centre(means, X[sampled[:: 1 + len(sampled) // 24]])
 
 
 def far_columns_centred(X: Matrix, costs: Floats) -> tuple[Matrix, Floats]:
@@ -168,7 +157,9 @@ def far_columns_centred(X: Matrix, costs: Floats) -> tuple[Matrix, Floats]:
     squares = np.bincount(sample.indices, sample.data**2, n_columns)
     far = np.flatnonzero((counts > n_sampled / 2) & (sums * sums > 0.9 * n_sampled * squares))
     centre = np.zeros(n_columns)
-    if len(far):
+    # Centring copies the matrix. The commonest words of a text are steady too, but they are so
+    # small a part of each row that they do no harm.
+    if squares[far].sum() > squares.sum() / 4:
         centre[far] = costs @ X[:, far] / costs.sum()
         X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
     return X, centre
