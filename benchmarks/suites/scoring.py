@@ -82,7 +82,7 @@ def measure_file(kind: str, file_format: str, n_rows: int) -> dict[str, Any]:
     return {"kind": kind, "format": file_format, "runs": runs[1:]}
 
 
-def _accounts(n_rows: int) -> pd.DataFrame:
+def synthetic_accounts(n_rows: int) -> pd.DataFrame:
     """A synthetic table of 7 numbers, 4 categories and a date, with gaps in three, and a grade."""
     random = np.random.default_rng(0)
     table = pd.DataFrame(
@@ -114,7 +114,7 @@ def _accounts(n_rows: int) -> pd.DataFrame:
 
 def measure_long_file(method: str, file_format: str = "CSV") -> dict[str, Any]:
     """`predict` beside DuckDB running the model's SQL, and `explain --top 3` beside `predict`."""
-    accounts = _accounts(N_LONG_ROWS)
+    accounts = synthetic_accounts(N_LONG_ROWS)
     rows = pa.Table.from_pandas(accounts.drop(columns=["opened", "grade"]), preserve_index=False)
     rows = rows.append_column("opened", pa.array(accounts.opened).cast(pa.date32()))
     fitted = ordsvm.train(accounts[:N_ACCOUNTS_TO_TRAIN], "grade", GRADES, method=method)
@@ -215,14 +215,13 @@ def render(results: report.Results) -> str:
         for run in result.get("runs", [])
     ]
     jobs = [row for result in results.values() for row in _job_rows(result)]
-    long_files = [_long_file_row(x) for x in results.values() if "seconds_by_job" in x]
-    return "\n\n".join(
-        [
-            report.table(["Model and file", "Rows", "Time", "Rows a second", "Peak memory"], files),
-            report.table(["Job", "Time", "Beside", "Its time", "Multiple"], jobs),
-            report.table(_LONG_FILE_HEADINGS, long_files),
-        ]
-    )
+    tables = [
+        report.table(["Model and file", "Rows", "Time", "Rows a second", "Peak memory"], files),
+        report.table(["Job", "Time", "Beside", "Its time", "Multiple"], jobs),
+    ]
+    if long_files := [_long_file_row(x) for x in results.values() if "seconds_by_job" in x]:
+        tables.append(report.table(_LONG_FILE_HEADINGS, long_files))
+    return "\n\n".join(tables)
 
 
 def _long_file_row(result: dict[str, Any]) -> list[str]:
