@@ -25,7 +25,7 @@ from ordsvm._native.kernels import Kernel
 from ordsvm._native.threads import Workers
 from ordsvm._records import Floats, Indices
 
-_ROWS_AT_ONCE = _native.PANEL_BYTES // 2
+_PANEL_ROWS, _MOST_PANELS = _native.PANEL_BYTES // 8, 4
 _VALUES_AT_ONCE = 1_000_000
 _MOST_NODES = 64  # past 128 columns the rule's error is far below rounding
 
@@ -71,9 +71,13 @@ class KernelShapley:
         """
         columns, n_rows = self._prepared(X), X.shape[0]
         rules = self._rules(min((len(columns) + 1) // 2, most_nodes))
-        starts = range(0, n_rows, _ROWS_AT_ONCE)
-        pieces = [np.arange(start, min(start + _ROWS_AT_ONCE, n_rows)) for start in starts]
         with Workers() as workers:
+            # Even a few rows are shared among the threads.
+            n_panels = math.ceil(max(n_rows, 1) / (_PANEL_ROWS * workers.count))
+            step = _PANEL_ROWS * min(n_panels, _MOST_PANELS)
+            pieces = [
+                np.arange(start, min(start + step, n_rows)) for start in range(0, n_rows, step)
+            ]
             parts = workers.map(partial(self._of_rows, columns, weights, rules), pieces)
             return np.concatenate([np.empty((len(weights), 0, len(columns))), *parts], axis=1)
 
@@ -121,12 +125,16 @@ class KernelShapley:
         return results[..., : len(chosen)].mT
 
     def _factors(self, targets: list[Any]) -> Iterator[tuple[Indices, Floats]]:
-        """A few support rows at a time, and their k_c, of shape (columns, those rows, targets)."""
+        """A few support rows at a time, and their k_c, of shape (columns, those rows, targets).
+
+        Each array of factors is overwritten by the next.
+        """
         n_support, n_padded = len(self._means), targets[0].n_padded
         step = 1 + _VALUES_AT_ONCE // (len(targets) * n_padded)
+        memory = np.empty(len(targets) * min(step, n_support) * n_padded)
         for start in range(0, n_support, step):
             sources = np.arange(start, min(start + step, n_support))
-            factors = np.empty((len(targets), len(sources), n_padded))
+            factors = np.ndarray((len(targets), len(sources), n_padded), buffer=memory)
             for rows, packed, out in zip(self._support, targets, factors, strict=True):
                 rows.fill(sources, packed, out)
             yield sources, factors

@@ -1,6 +1,8 @@
 """The picture of one column's effect: a curve for a number or a date, and bars for categories."""
 
 from collections.abc import Iterable
+from copy import copy
+from functools import cache
 
 import numpy as np
 from matplotlib import colormaps, rc_context
@@ -20,7 +22,7 @@ _MOST_MARKED_POINTS = 12
 def effect_sketch(effect: CurveEffect | CategoryEffect, largest: float) -> Sketch:
     """A page draws all effects from −largest to largest, so that their sizes can be compared."""
     limits = -1.1 * (largest or 1), 1.1 * (largest or 1)
-    ticks = MaxNLocator(4, symmetric=True), _number_formatter()
+    ticks = MaxNLocator(4, symmetric=True), copy(_number_formatter())
     changes = Scale(limits, ticks, "Change in score")
     return _curve(effect, changes) if isinstance(effect, CurveEffect) else _bars(effect, changes)
 
@@ -64,10 +66,13 @@ def _bars(effect: CategoryEffect, changes: Scale) -> Sketch:
 
 def _shaded_margins(effect: CurveEffect | CategoryEffect) -> Iterable[tuple[Floats, str]]:
     """Each boundary's changes and its colour, which is darker for a higher one."""
-    if not len(effect.of_margins):
-        return ()
-    shades = colormaps["Greens"](np.linspace(0.4, 1, len(effect.of_margins)))
-    return zip(effect.of_margins, map(to_hex, shades), strict=True)
+    margins = effect.of_margins
+    return zip(margins, _greens(len(margins)), strict=True)
+
+
+@cache
+def _greens(count: int) -> list[str]:
+    return [to_hex(shade) for shade in colormaps["Greens"](np.linspace(0.4, 1, count))]
 
 
 def _ticks_of_values(effect: CurveEffect) -> tuple[Locator, Formatter]:
@@ -75,11 +80,15 @@ def _ticks_of_values(effect: CurveEffect) -> tuple[Locator, Formatter]:
         dates = AutoDateLocator("UTC", minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
         return dates, ConciseDateFormatter(dates, "UTC", usetex=False)  # type: ignore[no-untyped-call]
     has_whole_ends = not (effect.values[[0, -1]] % 1).any()
-    return MaxNLocator(4, integer=has_whole_ends), _number_formatter()
+    return MaxNLocator(4, integer=has_whole_ends), copy(_number_formatter())
 
 
+@cache
 def _number_formatter() -> Formatter:
-    """Every setting is stated, so that a page does not depend on the user's own style."""
+    """Every setting is stated, so that a page does not depend on the user's own style.
+
+    A formatter remembers its axis, so each axis takes a copy.
+    """
     with rc_context({"text.usetex": False}):
         formatter = ScalarFormatter(useOffset=False, useMathText=False, useLocale=False)
     formatter.set_powerlimits((-3, 6))
