@@ -115,3 +115,20 @@ def test_both_scores_are_printed(command):
     for text in fitted.out, command("show m").out, Path("r.html").read_text():
         assert f"{figures['new']['rank_mae']:.3f} on rows that are new" in text
         assert f"{figures['repeated']['rank_mae']:.3f} on rows that repeat" in text
+
+
+@pytest.mark.parametrize("jitter", [None, 0, 1e-3])
+def test_copies_of_a_tenth_of_a_long_table_are_found(jitter):
+    """A random sample of so many rows would seldom hold both of a pair."""
+    random = np.random.default_rng(0)
+    X, levels = random.normal(size=(100_000, 5)), random.integers(5, size=100_000)
+    if jitter is not None:
+        X[-10_000:] = X[:10_000] + jitter * random.normal(size=(10_000, 5))
+        levels[-10_000:] = levels[:10_000]
+    dataset = read_dataset(pd.DataFrame(X).assign(y=levels), "y")
+    if jitter is None:
+        assert with_copies_grouped(dataset).groups is None
+        return
+    with pytest.warns(UserWarning, match="Copies are kept in one fold"):
+        groups = with_copies_grouped(dataset).groups
+    assert np.mean(groups[-10_000:] == groups[:10_000]) > 0.99

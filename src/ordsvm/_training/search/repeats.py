@@ -7,10 +7,12 @@ if it is commoner than chance would make it, since new rows will agree by chance
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
@@ -22,6 +24,8 @@ from ordsvm._io.text import quoted
 from ordsvm._records import Floats, Indices
 from ordsvm._warning import warn
 
+Hashes = NDArray[np.uint64]
+
 _MOST_EXPANDED_CASES = 10_000  # of a table of counts
 _LEAST_EXCESS = 0.02  # of the rows; fewer copies hardly move a score
 _MOST_COPIES = 3  # of a typical row, that a mistake in making the table would explain
@@ -30,6 +34,7 @@ _MOST_COPIES = 3  # of a typical row, that a mistake in making the table would e
 _CHANCE_FACTOR = 1.5  # columns that depend on one another agree more often than near misses show
 _LARGEST_SET = 0.025  # of the rows; a larger set of equal ones is a common case, not copies
 _MOST_PROBED_COLUMNS = 30
+_MOST_COUNTED_ROWS = 50_000  # whose copies are counted; they give a share to about 0.2%
 
 # For rows of one subject.
 _FEWEST_SUBJECTS = 15
@@ -44,6 +49,8 @@ _PROBED_ROWS = 300
 _GAP = 5.0  # the ratio of two successive neighbours' distances
 _LEAST_FLATTERY = 0.02  # of the mean absolute error, in levels
 _FEWEST_MEASURED_VALUES = 20  # a column with no more is a count or a code
+_SCREENED_ROWS = 30_000  # of a long table, which must show near-copies before all are searched
+_GRID_COLUMNS, _CELLS_PER_SPREAD, _N_BUCKETS = 3, 4, 4096  # for choosing those rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +85,10 @@ def with_copies_grouped(dataset: Dataset) -> Dataset:
     """The table with copies and near-copies as groups. Stated groups and times stay as they are."""
     if dataset.groups is not None or dataset.times is not None or not dataset.values:
         return dataset
-    cells, has_copies = _equal_rows(dataset)
-    codings = [cells] if has_copies else []  # in each, the rows that belong together share a code
+    cells = _equal_rows(dataset)
+    codings = [] if cells is None else [cells]  # in each, rows that belong together share a code
     finding = "repeat an earlier row, more than chance explains"
-    if subject := next(_subjects(dataset, cells), None):
+    if subject := next(_subjects(dataset), None):
         name, codes = subject
         codings.append(codes)
         finding = f"nearly repeat an earlier row with the same {quoted(name)}"
@@ -91,7 +98,7 @@ def with_copies_grouped(dataset: Dataset) -> Dataset:
     if not codings:
         return dataset
 
-    n_rows, partners = len(cells), np.concatenate([*map(_partners, codings)])
+    n_rows, partners = len(dataset.ranks), np.concatenate([*map(_partners, codings)])
     groups = _components(np.tile(np.arange(n_rows), len(codings)), partners, n_rows)
     grouped, n_repeats = replace(dataset, groups=groups), n_rows - groups.max() - 1
     if _may_recur(dataset, groups):
@@ -132,48 +139,71 @@ def _components(sources: Indices, targets: Indices, n_nodes: int) -> Indices:
     return np.asarray(connected_components(graph, directed=False)[1])
 
 
-def _equal_rows(dataset: Dataset) -> tuple[Indices, bool]:
-    """A code that rows with equal columns share, and whether more agree than chance explains.
+def _equal_rows(dataset: Dataset) -> Indices | None:
+    """A code that rows with equal columns share, or None if no more agree than chance explains.
 
     Chance shows in near misses: it makes many more rows agree in all columns but one than in all.
-    A row's hash is the sum of a random salt for each of its values, so that subtracting one salt
-    gives the hash of all the other columns.
+    A row's hash is the sum of its values' hashes, so that subtracting one of those gives the hash
+    of all the other columns.
     """
-    n_rows, random = len(dataset.ranks), np.random.default_rng(0)
+    n_rows = len(dataset.ranks)
     columns = [*(values.keys for values in dataset.values.values()), dataset.ranks]
+    counted = np.arange(n_rows)
+    if n_rows > _MOST_COUNTED_ROWS:
+        counted = np.random.default_rng(0).choice(n_rows, _MOST_COUNTED_ROWS, replace=False)
+
+    def set_sizes(hashes: Hashes) -> Indices:
+        """For each counted row, how many of all rows have its hash."""
+        ordered = np.sort(hashes)
+        sought, sought_by_row = np.unique(hashes[counted], return_inverse=True)
+        sizes = ordered.searchsorted(sought, "right") - ordered.searchsorted(sought, "left")
+        return np.asarray(sizes[sought_by_row])
+
     hashes = np.zeros(n_rows, np.uint64)
-    probed = []
     for index, keys in enumerate(columns):
-        codes = pd.factorize(keys, use_na_sentinel=False)[0]
-        if codes.max() + 1 == n_rows and keys is not dataset.ranks:
-            return codes, False  # this column alone tells all the rows apart
-        salts = random.integers(2**64, size=codes.max() + 1, dtype=np.uint64)
-        without_level, hashes = hashes, hashes + salts[codes]  # the level comes last
-        if index % (1 + len(columns) // _MOST_PROBED_COLUMNS) == 0:
-            probed.append((codes.astype(np.int32), salts))
+        without_level, hashes = hashes, hashes + _hashed(keys, index)  # the level comes last
+        # A few columns often tell the rows apart. Look after 4 of them, then after 8, and so on.
+        is_time_to_look = index >= 3 and (index + 1).bit_count() == 1
+        if is_time_to_look and np.mean(set_sizes(hashes) > 1) <= _LEAST_EXCESS:
+            return None
 
-    cells, sizes = pd.factorize(without_level)[0], _set_sizes(hashes)
+    sizes = set_sizes(hashes)
     is_rare = sizes <= max(5, _LARGEST_SET * n_rows)
-    n_repeated = np.count_nonzero(is_rare & (sizes > 1))
-    if n_repeated <= _LEAST_EXCESS * n_rows:
-        return cells, False
+    repeated_share = np.mean(is_rare & (sizes > 1))
 
-    def by_chance(codes: Indices, salts: Any) -> float:
-        """How many rows would have a twin, given their near misses in this column."""
-        n_near_misses = _set_sizes(hashes - salts[codes]) - sizes
-        n_same_value = np.bincount(codes)[codes]
+    def share_by_chance(index: int) -> float:
+        """The share of rows that would have a twin, given their near misses in this column."""
+        column = _hashed(columns[index], index)
+        n_near_misses, n_same_value = set_sizes(hashes - column) - sizes, set_sizes(column)
         odds = (n_same_value - sizes + 0.5) / np.maximum(n_rows - n_same_value, 1)
-        return float(-np.expm1(-n_near_misses * odds)[is_rare].sum())
+        return float(np.mean(-np.expm1(-n_near_misses * odds) * is_rare))
 
-    expected = max(by_chance(*column) for column in probed)
-    allowed = _CHANCE_FACTOR * expected + _LEAST_EXCESS * n_rows + 3 * expected**0.5
-    return cells, bool(n_repeated > allowed)
+    def is_explained_by(expected: float) -> bool:
+        noise = 3 * (expected / len(counted)) ** 0.5
+        return bool(repeated_share <= _CHANCE_FACTOR * expected + _LEAST_EXCESS + noise)
+
+    probed = range(0, len(columns), 1 + len(columns) // _MOST_PROBED_COLUMNS)
+    if is_explained_by(0) or any(is_explained_by(share_by_chance(index)) for index in probed):
+        return None
+    return np.asarray(pd.factorize(without_level)[0])
 
 
-def _set_sizes(hashes: Any) -> Indices:
-    """For each row, how many rows have its hash."""
-    codes = pd.factorize(hashes)[0]
-    return np.asarray(np.bincount(codes)[codes])
+def _hashed(keys: Any, salt: int) -> Hashes:
+    """A well-mixed number for each key. Equal keys get the same one, and so do all NaNs."""
+    if keys.dtype.kind == "f":
+        # Adding 0 turns −0 into 0. NaNs can differ in their bits too.
+        keys = np.add(keys, 0.0, dtype=np.float64)
+        keys[np.isnan(keys)] = np.nan
+        hashes = keys.view(np.uint64)
+    else:
+        hashes = keys.astype(np.uint64)
+    # These are the steps and constants of SplitMix64 (Steele, Lea and Flood 2014).
+    hashes += np.uint64((salt + 1) * 0x9E3779B97F4A7C15 % 2**64)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        hashes ^= hashes >> np.uint64(shift)
+        hashes *= np.uint64(factor)
+    hashes ^= hashes >> np.uint64(31)
+    return np.asarray(hashes)
 
 
 class _Comparison(NamedTuple):
@@ -193,6 +223,11 @@ class _Comparison(NamedTuple):
         from_strangers = distance(self.strangers)
         return distance(self.partners) / from_strangers if from_strangers else np.inf
 
+    def are_equal_in(self, values: Values) -> bool:
+        """Whether every row has the same value as its partner."""
+        keys = values.keys
+        return np.array_equal(keys[self.rows], keys[self.partners], equal_nan=True)
+
     def is_remeasured(self, values: Values) -> bool:
         """Whether the column holds numbers that mostly differ between a row and its partner."""
         if type(values) is not Numbers:
@@ -200,23 +235,25 @@ class _Comparison(NamedTuple):
         return bool(np.mean(abs(values.values[self.rows] - values.values[self.partners]) > 0) > 0.5)
 
 
-def _subjects(dataset: Dataset, cells: Indices) -> Iterator[tuple[str, Indices]]:
+def _subjects(dataset: Dataset) -> Iterator[tuple[str, Indices]]:
     """The columns, with their codes, whose rows of one value are alike in most other columns.
 
     Attributes joined to a user or a town are equal in all its rows, and make near-copies only if
     the levels are alike too. For repeated measurements it is enough that the levels are related,
     unless another id varies among them, as the item does among a user's ratings.
     """
-    n_rows, random = len(cells), np.random.default_rng(0)
+    n_rows, random = len(dataset.ranks), np.random.default_rng(0)
     for name, codes, is_number in _possible_identifiers(dataset):
+        if codes.max() + 1 < _FEWEST_SUBJECTS:
+            continue
         partners = _partners(codes)
         rows = np.flatnonzero(partners != np.arange(n_rows))
-        if codes.max() + 1 < _FEWEST_SUBJECTS or len(rows) <= _LEAST_EXCESS * n_rows:
+        if len(rows) <= _LEAST_EXCESS * n_rows:
             continue
         rows = rows[:: 1 + len(rows) // _MOST_COMPARED_ROWS]
         comparison = _Comparison(rows, partners[rows], random.integers(n_rows, size=len(rows)))
         level_ratio = comparison.ratio(dataset.ranks, is_quantity=True)
-        if level_ratio >= _RELATED or (cells[rows] == cells[comparison.partners]).all():
+        if level_ratio >= _RELATED or all(map(comparison.are_equal_in, dataset.values.values())):
             continue
         if is_number:  # the next value of a quantity has similar rows, and the next id has not
             examples = np.empty(codes.max() + 1, np.intp)
@@ -241,7 +278,7 @@ def _subjects(dataset: Dataset, cells: Indices) -> Iterator[tuple[str, Indices]]
 def _possible_identifiers(dataset: Dataset) -> Iterator[tuple[str, Indices, bool]]:
     """Each such column's name, its codes with -1 for missing, and whether it holds numbers."""
     for name, values in dataset.values.items():
-        if isinstance(values, Categories):
+        if isinstance(values, Categories) and len(values.names) >= _FEWEST_SUBJECTS:
             yield name, np.where((values.names == "")[values.codes], -1, values.codes), False
         elif type(values) is Numbers and not (values.values[:100] % 1 > 0).any():
             yield name, pd.factorize(values.values, sort=True)[0], True
@@ -256,21 +293,48 @@ def _near_copies(dataset: Dataset) -> Indices | None:
     too, where columns are few. So they count only if they are commoner than that, and if the
     neighbours inside them give away the row's level, which is what would flatter a held-out score.
     """
-    measured: list[Values] = []
+    measured: list[Any] = []
     others: list[Values] = []
     for values in dataset.values.values():
         (measured if _is_measured(values) else others).append(values)
     # The rows of one id are meant to be alike, and `_subjects` judges them by that id.
     if not measured or any(column.role.recurs for column in dataset.columns):
         return None
+    if len(dataset.ranks) > 3 * _SCREENED_ROWS:
+        rows = _neighbourhoods(measured, _SCREENED_ROWS)
+        screened = _point_sets(
+            [values[rows] for values in measured], [values[rows] for values in others]
+        )
+        if not any(_Points(points).cluster_by(dataset.ranks[rows]) for points in screened):
+            return None
+    candidates = map(_Points, _point_sets(measured, others))
+    return next(
+        (points.clusters() for points in candidates if points.cluster_by(dataset.ranks)), None
+    )
+
+
+def _neighbourhoods(measured: list[Numbers | Vectors], size: int) -> Indices:
+    """At least `size` rows from all over the table, which bring nearly all their near-copies.
+
+    A random sample would part the copies. So a grid is laid over a few columns, and random cells
+    of it are taken whole. Other neighbours are thinned out, which only makes copies stand out more.
+    """
+    axes = (axis for values in measured for axis in values.values.reshape(len(values), -1).T)
+    hashes = np.zeros(len(measured[0]), np.uint64)
+    for index, axis in enumerate(islice(axes, _GRID_COLUMNS)):
+        # The odd offset keeps the median, which many rows may share, off the edge of a cell.
+        hashes += _hashed(np.floor(_robustly_scaled(axis, _CELLS_PER_SPREAD) + 0.37), index)
+    buckets = (hashes % np.uint64(_N_BUCKETS)).astype(np.intp)
+    return np.flatnonzero(buckets <= np.bincount(buckets).cumsum().searchsorted(size))
+
+
+def _point_sets(measured: list[Values], others: list[Values]) -> Iterator[Any]:
+    """The rows as points in a few dimensions: from all columns, then from the measured alone."""
     random = np.random.default_rng(0)
     measured_points = sum(_projected(values, random) for values in measured)
-    all_points = measured_points + sum(_projected(values, random) for values in others)
-    codes = _tight_clusters(all_points, dataset.ranks)
-    if codes is None and others:
-        # Copies may differ in a count or a code, such as the number of the reading.
-        codes = _tight_clusters(measured_points, dataset.ranks)
-    return codes
+    yield measured_points + sum(_projected(values, random) for values in others)
+    if others:  # Copies may differ in a count or a code, such as the number of the reading.
+        yield measured_points
 
 
 def _is_measured(column: Values) -> bool:
@@ -286,37 +350,46 @@ def _projected(column: Values, random: np.random.Generator) -> Floats:
         codes = pd.factorize(column.keys, use_na_sentinel=False)[0]
         return np.asarray(random.normal(size=(codes.max() + 1, _DIMENSIONS))[codes])
     values = column.values.reshape(len(column), -1)
+    directions = random.normal(size=(values.shape[1], _DIMENSIONS)) / values.shape[1] ** 0.5
+    return np.asarray(np.arcsinh(np.nan_to_num(_robustly_scaled(values))) @ directions)
+
+
+def _robustly_scaled(values: Floats, usual_size: float = 1.0) -> Floats:
+    """The values less their median, scaled so that a usual one has this size."""
     sampled = np.nan_to_num(values[:: 1 + len(values) // 2000])
     centre = np.median(sampled, axis=0)
     deviations = np.abs(sampled - centre)
     # The median deviation ignores outliers, and the mean serves where most values are equal.
     spread = np.median(deviations) or deviations.mean() or 1.0
     with np.errstate(over="ignore"):
-        scaled = np.arcsinh(np.nan_to_num((values - centre) / spread))
-    directions = random.normal(size=(values.shape[1], _DIMENSIONS)) / values.shape[1] ** 0.5
-    return np.asarray(scaled @ directions)
+        return np.asarray((values - centre) / (spread / usual_size))
 
 
-def _tight_clusters(row_points: Any, ranks: Indices) -> Indices | None:
-    """Each row's cluster, if a probe of a few points shows that clusters give away levels."""
-    # Asking `unique` for the first rows too would make it use a far slower, stable sort.
-    point_of_row = np.unique(row_points[:, 0], return_inverse=True)[1]
-    first_rows = np.full(point_of_row.max() + 1, len(row_points))
-    np.minimum.at(first_rows, point_of_row, np.arange(len(row_points)))
-    points, n_points = row_points[first_rows], len(first_rows)
-    if n_points <= _NEIGHBOURS:
-        return None
-    tree = KDTree(points, leafsize=2 * _NEIGHBOURS, balanced_tree=False)
+class _Points:
+    """The distinct points among the rows' own, in a tree for finding neighbours."""
 
-    probes = np.arange(0, n_points, 1 + n_points // _PROBED_ROWS)
-    probed = _Neighbours.of(tree, probes)
-    if not (probed.has_excess_gaps() and probed.give_away(ranks[first_rows], probes)):
-        return None
+    def __init__(self, row_points: Floats) -> None:
+        # Asking `unique` for the first rows too would make it use a far slower, stable sort.
+        self._point_of_row = np.unique(row_points[:, 0], return_inverse=True)[1]
+        self._first_rows = np.full(self._point_of_row.max() + 1, len(row_points))
+        np.minimum.at(self._first_rows, self._point_of_row, np.arange(len(row_points)))
+        points = row_points[self._first_rows]
+        self._tree = KDTree(points, leafsize=2 * _NEIGHBOURS, balanced_tree=False)
 
-    neighbours = _Neighbours.of(tree, np.arange(n_points))
-    sources, positions = np.nonzero(np.arange(_NEIGHBOURS) < neighbours.n_inside[:, None])
-    clusters = _components(sources, neighbours.indices[sources, positions], n_points)
-    return clusters[point_of_row].astype(np.intp)
+    def cluster_by(self, ranks: Indices) -> bool:
+        """Whether a probe of a few points shows tight clusters that give away the rows' levels."""
+        if (n_points := self._tree.n) <= _NEIGHBOURS:
+            return False
+        probes = np.arange(0, n_points, 1 + n_points // _PROBED_ROWS)
+        probed = _Neighbours.of(self._tree, probes)
+        return probed.has_excess_gaps() and probed.give_away(ranks[self._first_rows], probes)
+
+    def clusters(self) -> Indices:
+        """Each row's cluster."""
+        neighbours = _Neighbours.of(self._tree, np.arange(self._tree.n))
+        sources, positions = np.nonzero(np.arange(_NEIGHBOURS) < neighbours.n_inside[:, None])
+        clusters = _components(sources, neighbours.indices[sources, positions], self._tree.n)
+        return clusters[self._point_of_row].astype(np.intp)
 
 
 class _Neighbours(NamedTuple):
