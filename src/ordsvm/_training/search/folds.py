@@ -16,6 +16,7 @@ Split = tuple[Indices, Indices]  # rows to learn from, and rows to test on
 Masks = tuple[NDArray[np.bool_], NDArray[np.bool_]]  # the same, as a flag for each row
 
 _ENOUGH_HELD_OUT = 10_000
+_ROWS_PER_SAMPLED = 20  # a sample is drawn from at most so many times its size, to spare sorting
 
 
 def splits(
@@ -46,18 +47,39 @@ def hold_out(dataset: Dataset, seed: int) -> list[Split]:
 
 def sample(dataset: Dataset, size: int, seed: int, is_by_time: bool = True) -> Dataset:
     """About `size` rows: the latest, or else a share of each level. No level is left out."""
-    n_rows = len(dataset.ranks)
-    if n_rows <= size:
+    if len(dataset.ranks) <= size:
         return dataset
-    if is_by_time and dataset.times is not None:
-        rows = np.argsort(dataset.times, kind="stable")[-size:]
+    times = dataset.times if is_by_time else None
+    return dataset.take(_sampled_rows(dataset.ranks, times, size, seed))
+
+
+def sample_among(dataset: Dataset, rows: Indices, size: int, seed: int) -> Dataset:
+    """A `sample` of only these rows, which spares copying them all."""
+    if len(rows) > size:
+        times = None if dataset.times is None else dataset.times[rows]
+        rows = rows[_sampled_rows(dataset.ranks[rows], times, size, seed)]
+    return dataset.take(rows)
+
+
+def _sampled_rows(ranks: Indices, times: Floats | None, size: int, seed: int) -> Indices:
+    if times is not None:
+        rows = np.argsort(times, kind="stable")[-size:]
     else:
-        # A random fraction shuffles the rows within each level, and one key sorts faster than two.
-        by_level = np.argsort(dataset.ranks + np.random.default_rng(seed).random(n_rows))
-        rows = by_level[np.arange(size) * n_rows // size]
-    first_of_levels = np.unique(dataset.ranks, return_index=True)[1]
-    is_absent = ~np.isin(dataset.ranks[first_of_levels], dataset.ranks[rows])
-    return dataset.take(np.union1d(rows, first_of_levels[is_absent]))
+        by_level = _shuffled_by_level(ranks, seed, _ROWS_PER_SAMPLED * size)
+        rows = by_level[np.arange(size) * len(by_level) // size]
+    is_absent = np.bincount(ranks[rows], minlength=ranks.max() + 1) == 0
+    of_absent = np.flatnonzero(is_absent[ranks])
+    first_of_absent = of_absent[np.unique(ranks[of_absent], return_index=True)[1]]
+    return np.union1d(rows, first_of_absent)
+
+
+def _shuffled_by_level(ranks: Indices, seed: int, enough: float = np.inf) -> Indices:
+    """The rows in order of level, and at random within each. Past `enough`, only about so many."""
+    fractions = np.random.default_rng(seed).random(len(ranks))
+    if len(ranks) <= enough:
+        return np.argsort(ranks + fractions)  # One key sorts much faster than two.
+    rows = np.flatnonzero(fractions < enough / len(ranks))
+    return rows[np.argsort(ranks[rows] + fractions[rows])]
 
 
 def blocks(dataset: Dataset, count: int) -> Indices:
@@ -113,13 +135,21 @@ def with_repeats_tested(dataset: Dataset, folds: list[Split], seed: int) -> list
 
 def _stratified_folds(dataset: Dataset, count: int, seed: int) -> Indices:
     """Each row's fold. Rows, or whole groups, are dealt like cards in order of size and level."""
+    if dataset.groups is None:
+        return _dealt(_shuffled_by_level(dataset.ranks, seed), count)
     groups = _group_codes(dataset)
     sizes = np.bincount(groups)
     mean_ranks = np.bincount(groups, dataset.ranks) / sizes
     order = np.lexsort([np.random.default_rng(seed).random(len(sizes)), mean_ranks, -sizes])
-    folds = np.empty(len(sizes), np.intp)
-    folds[order] = np.arange(len(sizes)) % count
-    return folds[groups]
+    return _dealt(order, count)[groups]
+
+
+def _dealt(order: Indices, count: int) -> Indices:
+    """Each item's fold, if the items are dealt to the folds in this order."""
+    folds = np.empty(len(order), np.intp)
+    for fold in range(count):
+        folds[order[fold::count]] = fold
+    return folds
 
 
 def _forward_in_time(times: Floats, count: int, latest_share: float) -> list[Masks]:

@@ -22,7 +22,7 @@ from ordsvm._training.search.folds import (
     Split,
     blocks,
     hold_out,
-    sample,
+    sample_among,
     splits,
     with_repeats_tested,
 )
@@ -109,7 +109,7 @@ def choose(rows: Rows, settings: Settings, on_fit: OnFit = lambda *_: None) -> C
     is_large = rows.n_rows > 1.25 * sample_size or not rows.is_local
     if is_large and (one_split := hold_out(dataset, settings.seed)):
         learn, _ = one_split[0]
-        sampled = sample(dataset.take(learn), sample_size, settings.seed)
+        sampled = sample_among(dataset, learn, sample_size, settings.seed)
         finalists = _search_large(searches, families, rows, one_split, sampled)
     elif folds := splits(dataset, _N_FOLDS, settings.seed, latest_share=0.5):
         finalists = _search_small(searches, families, rows, folds)
