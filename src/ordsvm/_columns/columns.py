@@ -16,7 +16,7 @@ from ordsvm._columns.formats.dates import DATES
 from ordsvm._columns.formats.format import ColumnType, Format
 from ordsvm._columns.formats.numbers import read_numbers
 from ordsvm._columns.formats.text import with_case_folded
-from ordsvm._columns.formats.typed import PARSERS, TypedCells, with_shared_styles
+from ordsvm._columns.formats.typed import PARSERS, TypedCells, scan_ahead, with_shared_styles
 from ordsvm._columns.outliers import sentinels_among, warn_of_sentinels, without_sentinels
 from ordsvm._columns.roles import ROLES
 from ordsvm._columns.roles.role import Column, Role
@@ -68,10 +68,12 @@ def parse_training(
     reader = _TrainingReader(table, levels, ranks, named, keeps_case)
     faults = dict(faults or {})
 
+    cells = {name: Cells(table, name) for name in names}
+    scan_ahead([cells[name] for name in names if not reader.stated_role(name)])
     typed_columns = []
     for name in names:
         try:
-            if typed := reader.typed_cells(name):
+            if typed := reader.typed_cells(cells.pop(name)):
                 typed_columns.append(typed)
         except InputError as fault:
             faults[name] = fault
@@ -116,9 +118,9 @@ class _TrainingReader:
     def stated_role(self, name: str) -> Role | None:
         return self._stated_roles.get(self._table.find(name))
 
-    def typed_cells(self, name: str) -> TypedCells | None:
+    def typed_cells(self, cells: Cells) -> TypedCells | None:
         """The column with its type and format, or None if its name shows an identifier."""
-        cells = Cells(self._table, name)
+        name = cells.name
         if role := self.stated_role(name):
             return TypedCells.infer(cells, role.column_type)
         if self._is_stated_feature(name):

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from ordsvm._columns import sentences
 from ordsvm._columns.blocks import Block, is_undefined
 from ordsvm._columns.coding import stated_blocks
 from ordsvm._columns.columns import parse_training, period_of, read_times, stated_roles
+from ordsvm._columns.cores import map_on_cores
 from ordsvm._columns.encoder import Encoder, summarise
 from ordsvm._columns.formats.text import read_categories, with_case_folded
 from ordsvm._columns.formula import Statement
@@ -71,11 +73,12 @@ class Dataset:
         return self.weighting.kind
 
     def take(self, rows: NDArray[np.intp]) -> "Dataset":
+        taken = map_on_cores(itemgetter(rows), [*self.values.values()], len(rows))
         return replace(
             self,
             ranks=self.ranks[rows],
             weights=self.weights[rows],
-            values={name: values[rows] for name, values in self.values.items()},
+            values=dict(zip(self.values, taken, strict=True)),
             groups=None if self.groups is None else self.groups[rows],
             clusters=None if self.clusters is None else self.clusters[rows],
             times=None if self.times is None else self.times[rows],

@@ -1,6 +1,6 @@
 """From parsed columns to a matrix of features."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -8,23 +8,27 @@ from typing import Any, Self
 
 import numpy as np
 
+from ordsvm._columns.cores import LONG_TABLE_ROWS, map_on_cores
 from ordsvm._columns.roles.role import Column
 from ordsvm._columns.transforms import Entries, Transform
-from ordsvm._columns.values import Parsed
+from ordsvm._columns.values import Categories, Numbers, Parsed, Values, Vectors
 from ordsvm._records import Floats
 
 _DENSE_FEATURES_PER_COLUMN = 8
 _ALWAYS_DENSE_WIDTH = 64
+_BLOCK_ROWS = 16_384
+_MOST_NAMES_IN_BLOCKS = 500
 
 
 def summarise(
-    columns: Iterable[Column], parsed: Parsed, weights: Floats, scaling: str
+    columns: Sequence[Column], parsed: Parsed, weights: Floats, scaling: str
 ) -> dict[str, Any]:
     """Each column's summary. Those of a table's partitions can be added."""
-    return {
-        column.name: column.role.summarise(parsed[column.name], weights, scaling)
-        for column in columns
-    }
+
+    def summary(column: Column) -> tuple[str, Any]:
+        return column.name, column.role.summarise(parsed[column.name], weights, scaling)
+
+    return dict(map_on_cores(summary, columns, len(weights)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +96,7 @@ class Encoder:
             for transforms in self.by_column.values()
         )
         if self.width <= max(_ALWAYS_DENSE_WIDTH, _DENSE_FEATURES_PER_COLUMN * n_filled):
-            dense = np.zeros(shape)
-            for transform, span in self.spans:
-                transform.fill(parsed[transform.column], dense[:, span])
-            return dense
+            return self._dense_matrix(parsed, shape)
 
         from scipy.sparse import csr_array  # slow to import, and linear scoring does without
 
@@ -103,6 +104,35 @@ class Encoder:
         sparse = csr_array((values, (rows, features)), shape)
         sparse.eliminate_zeros()
         return sparse
+
+    def _dense_matrix(self, parsed: Parsed, shape: tuple[int, int]) -> Floats:
+        """A long table is filled a block of rows at a time, on all cores.
+
+        Filling one feature of all the rows would fetch the whole matrix from memory each time.
+        """
+        dense, in_blocks = np.zeros(shape), []
+        is_long = len(dense) >= LONG_TABLE_ROWS
+        for transform, span in self.spans:
+            if is_long and _is_cheap_to_slice(parsed[transform.column]):
+                in_blocks.append((transform, span))
+            else:
+                transform.fill(parsed[transform.column], dense[:, span])
+
+        def fill_block(start: int) -> None:
+            rows = slice(start, start + _BLOCK_ROWS)
+            for transform, span in in_blocks:
+                transform.fill(parsed[transform.column][rows], dense[rows, span])
+
+        if in_blocks:
+            map_on_cores(fill_block, range(0, len(dense), _BLOCK_ROWS), len(dense))
+        return dense
+
+
+def _is_cheap_to_slice(values: Values) -> bool:
+    """Each slice of categories or terms has all of the column's names to look up again."""
+    if isinstance(values, Categories):
+        return len(values.names) <= _MOST_NAMES_IN_BLOCKS
+    return isinstance(values, Numbers | Vectors)
 
 
 def weighted(X: Any, feature_weights: Floats) -> Any:

@@ -21,6 +21,7 @@ from ordsvm._warning import warn
 NumbersOrDates = TypeVar("NumbersOrDates", bound=Numbers)
 
 _MOST_AT_AN_END = 4
+_ROWS_FOR_A_CORE = 100_000
 # How far from the rest a value must lie, in widths of the rest.
 _GAP_IF_USUAL, _GAP_IF_REPEATED = 3, 10
 _ORDINARY_VALUES = 10  # with fewer, a far value that repeats may be one of a scale
@@ -55,10 +56,9 @@ def without_sentinels(numbers: NumbersOrDates, sentinels: Sequence[float]) -> Nu
 
 def sentinels_among(numbers: Numbers) -> tuple[float, ...]:
     """The few lowest and highest values, if they lie far from the rest and look like codes."""
+    if _has_no_far_value(numbers.values):
+        return ()
     points, counts = np.unique(numbers.values[~np.isnan(numbers.values)], return_counts=True)
-    core = points[_MOST_AT_AN_END:-_MOST_AT_AN_END]
-    if len(core) and np.ptp(points) <= _GAP_IF_USUAL * np.ptp(core):
-        return ()  # No value is far enough, as in most columns.
 
     def is_sentinel(index: int, rest: Floats) -> bool:
         low, high, point = float(rest[0]), float(rest[-1]), float(points[index])
@@ -81,6 +81,15 @@ def sentinels_among(numbers: Numbers) -> tuple[float, ...]:
     return ()
 
 
+def _has_no_far_value(values: Floats) -> bool:
+    """A quick test, which most columns pass. A sample's core lies within that of all the rows."""
+    sampled = np.unique(values[:: 1 + len(values) // _ROWS_FOR_A_CORE])
+    core = sampled[~np.isnan(sampled)][_MOST_AT_AN_END:-_MOST_AT_AN_END]
+    if not len(core):
+        return False
+    return bool(np.nanmax(values) - np.nanmin(values) <= _GAP_IF_USUAL * np.ptp(core))
+
+
 def warn_of_sentinels(name: str, numbers: Numbers, sentinels: Sequence[float], role: str) -> None:
     spelt = " and ".join(_spelt(numbers, value, "{:.15g}") for value in sentinels)
     n_rows = int(np.isin(numbers.values, sentinels).sum())
@@ -98,7 +107,8 @@ def _spelt(numbers: Numbers, value: float, form: str) -> str:
 
 def distances_if_far(values: Floats, limit: float) -> Floats | None:
     """Each row's distance from the median, in usual distances, or None if none passes `limit`."""
-    known = values[~np.isnan(values)]
+    is_missing = np.isnan(values)
+    known = values[~is_missing] if is_missing.any() else values
     if not len(known):
         return None
     sample = np.sort(known[:: 1 + len(known) // _ROWS_FOR_A_MEDIAN])

@@ -83,8 +83,7 @@ class Distribution:
     @classmethod
     def of(cls, values: Floats, weights: Floats, n_dropped_bits: int = 0) -> Self:
         is_present = ~np.isnan(values)
-        points, point_of_row = np.unique(values[is_present], return_inverse=True)
-        masses = np.bincount(point_of_row, weights[is_present]).astype(np.float64)
+        points, masses = masses_at_points(values[is_present], weights[is_present])
         bits = points.view(np.uint64)
         differing_bits = bits[1:] ^ bits[:-1]
         if len(points) > MOST_POINTS:
@@ -134,6 +133,16 @@ class Tally:
         """The indices of the heaviest keys that repeat. A weight of 2 counts as two rows do."""
         kept = np.flatnonzero(np.maximum(self.n_rows, self.masses) >= 2)
         return np.sort(kept[np.argsort(-self.masses[kept], kind="stable")[:most]])
+
+
+def masses_at_points(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The distinct values, rising, and the weight at each."""
+    if (weights == 1).all():  # Sorting is several times as fast if no weight has to follow.
+        points, masses = np.unique(values, return_counts=True)
+    else:
+        points, point_of_row = np.unique(values, return_inverse=True)
+        masses = np.bincount(point_of_row, weights)
+    return points, masses.astype(np.float64)
 
 
 def _could_be_single_precision(value: float) -> bool:

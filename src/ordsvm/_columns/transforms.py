@@ -74,15 +74,15 @@ class Transform(Record, frozen=True, tag_field="kind"):
         raise NotImplementedError
 
 
-class _Scaling(Transform, frozen=True):
-    """One feature, which most rows have."""
+class _Dense(Transform, frozen=True):
+    """A few features, which most rows have."""
 
     def fill(self, values: Numbers, zeros: Floats) -> None:
-        (feature,) = self.features(values.values)
-        np.copyto(zeros[:, 0], feature, where=~np.isnan(feature))
+        for index, feature in enumerate(self.features(values.values)):
+            np.copyto(zeros[:, index], feature, where=~np.isnan(feature))
 
 
-class Standardize(_Scaling, frozen=True, tag="standardize"):
+class Standardize(_Dense, frozen=True, tag="standardize"):
     """The z-score."""
 
     center: Finite
@@ -92,7 +92,7 @@ class Standardize(_Scaling, frozen=True, tag="standardize"):
         return [(x - self.center) / self.scale]
 
 
-class Interpolate(_Scaling, frozen=True, tag="interpolate"):
+class Interpolate(_Dense, frozen=True, tag="interpolate"):
     """A curve that is straight from knot to knot, and flat beyond the ends."""
 
     knots: Floats
@@ -149,7 +149,7 @@ class Words(Transform, frozen=True, tag="words"):
         return Entries(rows, codes[rows], np.ones(len(rows)))
 
 
-class Cycle(Transform, frozen=True, tag="cycle"):
+class Cycle(_Dense, frozen=True, tag="cycle"):
     """The cosine and the sine of `frequency` × x."""
 
     name: str

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from msgspec import structs
 
+from ordsvm._columns.cores import map_on_cores
 from ordsvm._columns.dataset import Dataset
 from ordsvm._columns.values import Categories, Numbers, Values
 from ordsvm._io.text import listed
@@ -55,13 +56,16 @@ def _profile(fitted: FittedModel, learned: Dataset) -> Profile:
     dataset = learned.with_incomplete or learned
     weights, groups = dataset.weights, _related_rows(dataset)
     are_counts = dataset.weight_kind == "counts"
-    histograms = {}
-    for name in fitted.names:
+
+    def histogram_of(name: str) -> Histogram:
         histogram = Histogram.of(dataset.values[name], weights, groups, are_counts)
-        if learned.with_incomplete:
-            unlearned = _unlearned_share(dataset.values[name], weights, learned.values[name])
-            histogram = structs.replace(histogram, unseen=min(histogram.unseen + unlearned, 1.0))
-        histograms[name] = histogram
+        if not learned.with_incomplete:
+            return histogram
+        unlearned = _unlearned_share(dataset.values[name], weights, learned.values[name])
+        return structs.replace(histogram, unseen=min(histogram.unseen + unlearned, 1.0))
+
+    by_column = map_on_cores(histogram_of, fitted.names, len(weights))
+    histograms = dict(zip(fitted.names, by_column, strict=True))
 
     n_support = max((len(x.coef) for x in fitted.terms if isinstance(x, KernelSum)), default=1)
     n_affordable = _KERNEL_VALUES_TO_PROFILE // n_support

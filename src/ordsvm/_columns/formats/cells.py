@@ -59,17 +59,14 @@ class Cells:
         return as_text(self.series)
 
     @cached_property
-    def _coded(self) -> pa.DictionaryArray:
-        return self.text.fill_null("").dictionary_encode()
-
-    @cached_property
     def spellings(self) -> pa.Array:
         """The distinct cells, trimmed and in lower case."""
-        return pc.utf8_lower(pc.utf8_trim_whitespace(normalised(self._coded.dictionary)))
+        distinct = self.derived(coded_text).dictionary
+        return pc.utf8_lower(pc.utf8_trim_whitespace(normalised(distinct)))
 
     @cached_property
     def codes(self) -> NDArray[np.int32]:
-        return np.asarray(self._coded.indices)
+        return np.asarray(self.derived(coded_text).indices)
 
     @cached_property
     def counts(self) -> NDArray[np.intp]:
@@ -87,8 +84,13 @@ class Cells:
         if len(self.series) <= most:
             return self
         if most not in self._samples:
-            self._samples[most] = Cells(self.table, self.name)
-            self._samples[most].series = self.series.iloc[:: 1 + len(self.series) // most]
+            sample, step = Cells(self.table, self.name), 1 + len(self.series) // most
+            if self.is_text:  # pandas would join all the column's chunks for each sample.
+                texts = self.text.take(np.arange(0, len(self.text), step))
+                sample.series = pd.Series(texts, dtype=_TEXT)
+            else:
+                sample.series = self.series.iloc[::step]
+            self._samples[most] = sample
         return self._samples[most]
 
     def match(self, pattern: str) -> Mask:
@@ -137,6 +139,11 @@ class Parser:
         """Infer and parse in one step, for a column whose format no model stores."""
         cells = Cells(table, name)
         return self.parse(cells, self.infer(cells))
+
+
+def coded_text(cells: Cells) -> pa.DictionaryArray:
+    """The distinct cells as they are written, and each row's index among them. A null is ""."""
+    return cells.text.fill_null("").dictionary_encode()
 
 
 def as_text(column: pd.Series) -> pa.Array:

@@ -96,9 +96,9 @@ def _holds(cells: Cells) -> bool:
     if (numbers := cells.derived(plain_numbers)) is not None:
         if not _could_be_packed_dates(numbers):
             return False
-    elif cells.derived(_iso_days) is not None:
+    elif cells.derived(iso_days) is not None:
         return True
-    elif len(cells.spellings) > 200:
+    elif len(cells.series) > 200:
         sample = cells.sample(200)
         if sample.is_filled.sum() >= 20 and not _is_date(sample).any():
             return False  # This spares trying every cell.
@@ -139,21 +139,29 @@ def _usual_readings(cells: Cells) -> Readings:
     return cells.derived(_written_dates).days(USUAL_CENTURY)
 
 
-def _iso_days(cells: Cells) -> Floats | None:
+def iso_days(cells: Cells) -> Floats | None:
     """Each row's day, if the column's type is that of dates or its text is as programs write it."""
     if isinstance(cells.series.dtype, np.dtype) and cells.series.dtype.kind == "M":
         return _days_of(cells.series.to_numpy())
     with suppress(pa.ArrowInvalid):
-        cells.text[:100].cast(pa.timestamp("us"))  # Arrow is slow to fail on a whole column
+        _moments(cells.text[:100])  # Arrow is slow to fail on a whole column
         if pc.any(pc.starts_with(cells.text, "0")).as_py() is False:
-            return _days_of(np.asarray(cells.text.cast(pa.timestamp("us"))))
+            days = _days_of(np.asarray(_moments(cells.text)))
+            return None if np.isnan(days).all() else days
     return None
+
+
+def _moments(texts: pa.Array) -> pa.Array:
+    """The times that ISO texts spell. An empty text gives a null."""
+    if pc.any(is_empty := pc.equal(texts, "")).as_py():
+        texts = pc.if_else(is_empty, None, texts)
+    return texts.cast(pa.timestamp("us"))
 
 
 def _infer(cells: Cells) -> Format:
     """Find the order of day, month and year, the century of short years, and the language."""
     order = cells.table.reading.date_order
-    if (days := cells.derived(_iso_days)) is not None:
+    if (days := cells.derived(iso_days)) is not None:
         return Format(style=order, century=_century_around(days))
     readings, written = cells.derived(_usual_readings), cells.derived(_written_dates)
     best = _likely_orders(readings, order)
@@ -194,10 +202,13 @@ def _century_of(cells: Cells, days: Floats, has_short_year: Mask) -> int:
 
 def _century_around(days: Floats) -> int:
     """A century that holds these dates, for a later table whose years have only two digits."""
-    years = _years(days[(days > -25_000) & (days < 47_000)])  # without sentinels such as 1900
-    if not len(years) or (years.min() >= USUAL_CENTURY and years.max() < USUAL_CENTURY + 100):
+    days = days[(days > -25_000) & (days < 47_000)]  # without sentinels such as 1900
+    if not len(days):
         return USUAL_CENTURY
-    return int(max((years.min() + years.max()) // 2 - 49, years.max() - 99))
+    first, last = _years(np.array([days.min(), days.max()]))
+    if first >= USUAL_CENTURY and last < USUAL_CENTURY + 100:
+        return USUAL_CENTURY
+    return int(max((first + last) // 2 - 49, last - 99))
 
 
 def _likely_orders(readings: Readings, known: str | None) -> list[str]:
@@ -211,7 +222,7 @@ def _parse(cells: Cells, known: Format) -> Dates:
     if (plain_cells := cells.table.plain_cells(cells.name)) and all(map(_is_plain, plain_cells)):
         with suppress(ValueError):
             return Dates(_days_of(np.array(plain_cells, "datetime64[us]")))
-    if (days := cells.derived(_iso_days)) is not None:
+    if (days := cells.derived(iso_days)) is not None:
         return Dates(days)
     readings = cells.derived(_written_dates).days(known.century, known.language)
     if not (order := cells.table.reading.date_order):

@@ -54,6 +54,8 @@ def _holds(cells: Cells) -> bool:
     """Whether most cells are meant as numbers. Parsing then names those that fail to be."""
     if (plain := cells.derived(plain_numbers)) is not None:
         return cells.series.dtype.kind in "iuf" or not _are_padded_codes(cells, plain)
+    if (plain := cells.derived(plain_numbers_with_gaps)) is not None:
+        return not _are_padded_codes(cells, plain)
 
     amounts, counts = cells.derived(amounts_of), cells.counts
     values = amounts.likeliest_values
@@ -141,6 +143,13 @@ def _infer(cells: Cells) -> Format:
     if cells.derived(plain_numbers) is not None:
         shows_point = _has_points(cells) and not _could_all_be_thousands(cells)
         return Format(style=stated_mark or ("." if shows_point else None))
+    if (plain := cells.derived(plain_numbers_with_gaps)) is not None:
+        first_numbers = cells.text[:1000].filter(~np.isnan(plain[:1000]))
+        has_point = matches(first_numbers, r"\.")
+        if (has_point & ~matches(first_numbers, GRAMMARS[","])).any():
+            return Format(style=stated_mark or ".")
+        if not _has_points(cells):
+            return Format(style=stated_mark)
     amounts = cells.derived(amounts_of)
     best = best_styles(amounts.readings)
     values = amounts.readings[best[0]]

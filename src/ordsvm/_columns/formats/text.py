@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ordsvm._columns.formats.cells import Cells, Parser
+from ordsvm._columns.formats.cells import Cells, Parser, coded_text
 from ordsvm._columns.formats.format import WITH_EMOJI, WITHOUT_MARKS, Format
 from ordsvm._columns.values import Categories, Documents, Sentences
 from ordsvm._io.table import Table
@@ -109,6 +109,9 @@ def documents_of(rows: Iterable[Iterable[str]]) -> Documents:
 
 def _distinct(cells: Cells) -> tuple[Indices, list[str]]:
     """Each row's code and each code's text. The last text is a null's."""
+    if cells.is_text:
+        coded = cells.derived(coded_text)
+        return np.asarray(coded.indices), [*coded.dictionary.to_pylist(), ""]
     column = cells.series
     hashable = column.astype("string[pyarrow]") if column.dtype == object else column
     # The array's own method builds no index, which is most of the cost for one row.

@@ -1,6 +1,7 @@
 """Give a column its type, infer its format, and parse its cells into values."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,14 +10,17 @@ import pandas as pd
 from msgspec import structs
 from pandas.api.types import is_bool_dtype
 
-from ordsvm._columns.formats.cells import Cells
-from ordsvm._columns.formats.dates import DATES
+from ordsvm._columns.cores import LONG_TABLE_ROWS, map_on_cores
+from ordsvm._columns.formats.amounts import plain_numbers, plain_numbers_with_gaps
+from ordsvm._columns.formats.cells import Cells, coded_text
+from ordsvm._columns.formats.dates import DATES, iso_days
 from ordsvm._columns.formats.durations import DURATIONS
 from ordsvm._columns.formats.format import ColumnType, Format, ParsedColumn
 from ordsvm._columns.formats.lists import SPARSE_ROWS, TAG_SETS, VECTORS
 from ordsvm._columns.formats.numbers import NUMBERS
 from ordsvm._columns.formats.text import CATEGORIES, TEXTS
 from ordsvm._columns.levels import declared_order
+from ordsvm._errors import InputError
 
 # A column has the first of these types that its cells hold.
 PARSERS = {
@@ -71,6 +75,23 @@ class TypedCells:
     def as_type(self, column_type: ColumnType) -> "TypedCells":
         """The same cells as another type, as when the codes of an id look like numbers."""
         return self if column_type is self.type else TypedCells.infer(self.cells, column_type)
+
+
+def scan_ahead(columns: Sequence[Cells]) -> None:
+    """Make the passes over whole columns of text on all cores. The cells keep what they give.
+
+    Inferring then has little left to do, and stays on one thread so that it warns in order.
+    """
+
+    def scan(cells: Cells) -> None:
+        with suppress(InputError):  # Inferring meets the same fault, and reports it.
+            if cells.is_text:
+                for derive in plain_numbers, plain_numbers_with_gaps, iso_days, coded_text:
+                    if cells.derived(derive) is not None:
+                        break
+
+    if columns and (n_rows := len(columns[0].table)) >= LONG_TABLE_ROWS:
+        map_on_cores(scan, columns, n_rows)
 
 
 def with_shared_styles(columns: Sequence[TypedCells]) -> list[TypedCells]:
