@@ -1,4 +1,4 @@
-"""The time and memory of reading a training table, at a usual size and ten times that."""
+"""Reading a training table at two sizes, and a whole `ordsvm fit` beside a script with pandas."""
 
 import tempfile
 import warnings
@@ -8,10 +8,26 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from benchmarks import datasets, report
+from benchmarks.commands import run_ordsvm, run_python
 from benchmarks.memory import peak_extra_bytes
 from benchmarks.race import in_fresh_process, timed
+from benchmarks.suites.scoring import GRADES, N_LONG_ROWS, synthetic_accounts
+
+_FIT = "fit-long-csv"
+_SCRIPT = """
+import sys, pandas as pd
+from ordsvm import LinearOrdinalSVC
+table = pd.read_csv(sys.argv[1], engine="pyarrow", parse_dates=["opened"])
+grades = table.pop("grade").astype("category").cat.codes
+table["opened"] = table.opened.astype("int64")
+numbers = table.select_dtypes("number")
+table[numbers.columns] = ((numbers - numbers.mean()) / numbers.std()).fillna(0)
+LinearOrdinalSVC().fit(pd.get_dummies(table).to_numpy(float), grades)
+"""
 
 
 def _diamonds(n_rows: int) -> pd.DataFrame:
@@ -63,7 +79,43 @@ def measure(write: Any, size: int, unit: str = "rows") -> dict[str, Any]:
     return {"unit": unit, "runs": runs}
 
 
+def measure_fit() -> dict[str, Any]:
+    """Both are whole processes. Ours also searches for C and tests on held-out rows."""
+    rows = pa.Table.from_pandas(synthetic_accounts(N_LONG_ROWS), preserve_index=False)
+    with tempfile.TemporaryDirectory() as folder:
+        table, model = Path(folder, "table.csv"), Path(folder, "model")
+        options = ["--target", "grade", "--order", ",".join(GRADES), "--method", "linear"]
+        fit = partial(run_ordsvm, "fit", table, *options, "-o", model)
+        script = partial(run_python, _SCRIPT, table)
+        for part in rows[:1000], rows:  # the first is a warm-up
+            csv.write_csv(part, table, csv.WriteOptions(quoting_style="none"))
+            runs = [(timed(fit), timed(script)[0]) for _ in range(2)]
+    seconds, peak_bytes = min(ours for ours, _ in runs)
+    return {
+        "n_rows": N_LONG_ROWS,
+        "seconds": seconds,
+        "script_seconds": min(theirs for _, theirs in runs),
+        "peak_bytes": peak_bytes,
+    }
+
+
 def render(results: report.Results) -> str:
+    tables = [_reading_table({case: result for case, result in results.items() if case != _FIT})]
+    if fit := results.get(_FIT):
+        headings = ["Synthetic rows of 12 mixed columns", "`fit --method linear`"]
+        headings += ["pandas and one `LinearOrdinalSVC`", "Time over the script's", "Peak memory"]
+        row = [
+            f"{fit['n_rows']:,}",
+            report.seconds(fit["seconds"]),
+            report.seconds(fit["script_seconds"]),
+            report.ratio(fit["seconds"] / fit["script_seconds"]),
+            f"{fit['peak_bytes'] / 1e6:,.0f} MB",
+        ]
+        tables.append(report.table(headings, [row]))
+    return "\n\n".join(tables)
+
+
+def _reading_table(results: report.Results) -> str:
     rows = []
     for case, result in results.items():
         usual, large = result["runs"]
@@ -85,5 +137,6 @@ CASES = {
     "read-european-csv": partial(measure, _write_european, 100_000),
     "read-parquet": partial(measure, _write_parquet, 100_000),
     "read-wide-csv": partial(measure, _write_wide, 300, "columns"),
+    _FIT: measure_fit,
 }
 PACKAGES = ("pandas", "pyarrow")
