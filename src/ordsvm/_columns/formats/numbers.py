@@ -143,10 +143,8 @@ def _infer(cells: Cells) -> Format:
     if cells.derived(plain_numbers) is not None:
         shows_point = _has_points(cells) and not _could_all_be_thousands(cells)
         return Format(style=stated_mark or ("." if shows_point else None))
-    if (plain := cells.derived(plain_numbers_with_gaps)) is not None:
-        first_numbers = cells.text[:1000].filter(~np.isnan(plain[:1000]))
-        has_point = matches(first_numbers, r"\.")
-        if (has_point & ~matches(first_numbers, GRAMMARS[","])).any():
+    if cells.derived(plain_numbers_with_gaps) is not None:
+        if _first_rows_show_a_decimal_point(cells):
             return Format(style=stated_mark or ".")
         if not _has_points(cells):
             return Format(style=stated_mark)
@@ -267,9 +265,20 @@ def _scan(cells: Cells, known: Format) -> tuple[Numbers, Mask]:
 
 
 def _decimal_mark_is_beyond_doubt(cells: Cells, known: Format) -> bool:
-    """Whether the cells have no points, or nothing in their file speaks against training's."""
-    is_disputed = cells.table.separator == ";" or settled_style(cells) == ","
-    return (known.style == "." and not is_disputed) or not _has_points(cells)
+    """Whether there are no points, or training or the first rows show that they are decimal."""
+    if not _has_points(cells):
+        return True
+    if "," in (known.style, settled_style(cells)):
+        return False
+    if known.style == "." and cells.table.separator != ";":
+        return True
+    return _first_rows_show_a_decimal_point(cells)
+
+
+def _first_rows_show_a_decimal_point(cells: Cells) -> bool:
+    """Whether an early cell, such as 12.5, can be read with a decimal point and in no other way."""
+    first_texts = cells.text[:1000].drop_null()
+    return bool((matches(first_texts, GRAMMARS["."]) & ~matches(first_texts, GRAMMARS[","])).any())
 
 
 def _points_are_decimal(cells: Cells, known: Format) -> bool:
