@@ -248,9 +248,7 @@ def solve_least_squares(
             return Solved(exact, exact.held_out_scores())
 
         has_room = 2 * count <= min(most_landmarks, task.n_rows)
-        # Landmarks that miss little leave a doubling only about half of the last one's gain.
-        least_gain = _WORTH_DOUBLING if missed > _TOLERABLE else 2 * _WORTH_DOUBLING
-        if not (has_room and missed > NEGLIGIBLE and gain > least_gain):
+        if not (has_room and missed > NEGLIGIBLE and gain > _WORTH_DOUBLING):
             return Solved(fits, scores)
         del fits  # frees its large matrices before the next are made
         count = most_landmarks if 4 * count > most_landmarks else 2 * count
