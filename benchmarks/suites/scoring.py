@@ -37,12 +37,12 @@ _LONG_FILE_HEADINGS = [
 ]
 _DUCKDB = """
 import pathlib, sys, duckdb
-query, table, predictions, output = sys.argv[1:]
-read = duckdb.read_parquet if table.endswith(".parquet") else duckdb.read_csv
-read(table).create_view("input")
-scored = duckdb.sql(pathlib.Path(query).read_text())
+query_file, table, predictions, output = sys.argv[1:]
+query = pathlib.Path(query_file).read_text().strip().removesuffix(";")
 with open(predictions) as lines:
-    scored.select(lines.readline()).write_csv(output)
+    columns = lines.readline()
+duckdb.sql(f"CREATE VIEW input AS SELECT * FROM '{table}'")
+duckdb.sql(f"COPY (SELECT {columns} FROM ({query})) TO '{output}'")
 """
 
 
