@@ -357,30 +357,41 @@ class Tiles {
             });
             return;
         }
-        if (n_sums_ > 1) {
-            each_source(
-                [&](Index place, const Panel<T>& values) { column_sums[place - first] = values; });
-            for (Index sum = 0; sum < n_sums_; ++sum) {
-                const T* weights = weights_ + sum * std::ssize(sources_) + first;
-                Panel<T> total{};
-                for (Index s = 0; s < count; ++s)
-                    each_register(
-                        [&](Index r, Index) { total[r] += weights[s] * column_sums[s][r]; });
-                add_panel(sums_ + sum * targets_.n_padded + start, total);
-            }
-            return;
-        }
-        Panel<T> total{};
-        const Index n_mirrored = is_mirrored_ && start < std::ssize(sources_) ? start : 0;
-        each_source([&, weights = weights_, mirror = sums_](Index place, const Panel<T>& values) {
-            each_register([&](Index r, Index) { total[r] += weights[place] * values[r]; });
-            if (place >= n_mirrored) return;
-            Vec<T> given{};
-            each_register(
-                [&](Index r, Index at) { given += load(weights + start + at) * values[r]; });
-            mirror[place] += reduced(given, std::plus());
+        // The exponential needs all the registers too, so the sums have loops of their own.
+        Panel<T>* values = column_sums;
+        each_source([&](Index place, const Panel<T>& finished_values) {
+            each_register([&](Index r, Index) { values[place - first][r] = finished_values[r]; });
         });
-        add_panel(sums_ + start, total);
+        for (Index sum = 0; sum < n_sums_; ++sum) {
+            const T* weights = weights_ + sum * std::ssize(sources_) + first;
+            Panel<T> total{};
+            for (Index s = 0; s < count; ++s)
+                each_register([&](Index r, Index) { total[r] += weights[s] * values[s][r]; });
+            add_panel(sums_ + sum * targets_.n_padded + start, total);
+        }
+        if (is_mirrored_ && start < std::ssize(sources_))
+            add_mirrored(start, first, std::min(count, start - first), values);
+    }
+
+    // Adds what the targets from `start` on give, as sources, to `count` rows from `first` on.
+    // Those lie before the panel, so `count` is a whole number of registers.
+    void add_mirrored(Index start, Index first, Index count, const Panel<T>* values) const {
+        static_assert(kSourceBatch % kLanesOf<T> == 0);
+        Panel<T> weights;
+        unrolled<kRegisters>(
+            [&](Index r) { weights[r] = load(weights_ + start + r * kLanesOf<T>); });
+        for (Index s = 0; s < count; s += kLanes) {
+            std::array<Doubles, kLanes> given;
+            unrolled<kLanes>([&](Index row) {
+                Vec<T> terms = weights[0] * values[s + row][0];
+                unrolled<kRegisters - 1>(
+                    [&](Index r) { terms += weights[r + 1] * values[s + row][r + 1]; });
+                const auto lanes = __builtin_bit_cast(std::array<T, kLanesOf<T>>, terms);
+                given[row] = load_doubles(lanes.data());
+                if constexpr (kLanesOf<T> > kLanes) given[row] += load_doubles(&lanes[kLanes]);
+            });
+            add_to(sums_ + first + s, totals(given.data()));
+        }
     }
 
     [[nodiscard, gnu::always_inline]] Panel<T> finished(Panel<T> sums) const {

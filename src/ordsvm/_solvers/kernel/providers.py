@@ -49,7 +49,7 @@ class Tiles:
 
     def __init__(self, rows: KernelRows, workers: Workers) -> None:
         self._rows, self._workers = rows, workers
-        self.cost, self.itemsize = rows.cost, rows.biases.itemsize
+        self.cost, self.itemsize, self.is_sparse = rows.cost, rows.biases.itemsize, rows.is_sparse
         # A small problem asks for the same block in every round.
         self._last_block: tuple[Indices, Array] | None = None
         # Blocks share this memory, since fresh pages would cost more than computing the values.
@@ -209,6 +209,15 @@ class Cache(Stored):
             return np.asarray(of_others + from_cache(sources[is_held], weights[is_held]))
 
         return sums
+
+    def is_repeatable(self, n_sources: int) -> bool:
+        """Whether sums of so many sources are in float64, over values that never change.
+
+        Then a change and its reversal leave no error behind. Sparse tiles may round K_ij and K_ji
+        apart, and a row that comes back into the cache may get either.
+        """
+        is_dense = isinstance(self._source, Tiles) and not self._source.is_sparse
+        return is_dense and min(n_sources, len(self._place_of)) <= len(self._matrix)
 
     def _can_hold(self, rows: Indices) -> bool:
         return min(len(rows), len(self._place_of)) <= len(self._matrix)

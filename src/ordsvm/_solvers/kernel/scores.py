@@ -10,7 +10,7 @@ import numpy as np
 
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.duality import best_thresholds
-from ordsvm._solvers.kernel.providers import Providers
+from ordsvm._solvers.kernel.providers import Cache, Provider, Providers, Sums
 from ordsvm._solvers.problem import Problem
 
 # An objective from estimates is too rough for a tighter tolerance.
@@ -33,25 +33,44 @@ class Scores:
         self._is_exact = np.full(n_rows, providers.working_errors is None or tol < _LEAST_TOL)
         self._error_limits = np.zeros(n_rows)
         self._typical_error = 0.0  # of the estimates that have been replaced by exact scores
+        self._followed: Floats | None = None  # what the rounds since the last update have added
 
     @property
     def has_estimates(self) -> bool:
         return not self._is_exact.all()
+
+    def summing_onto(self, provider: Provider, targets: Indices, most_sources: int) -> Sums:
+        """The provider's sums for a round. A cache sums whole rows, so it gives all estimates too."""
+        is_repeatable = isinstance(provider, Cache) and provider.is_repeatable(most_sources)
+        if not (is_repeatable and self.has_estimates):
+            return provider.summing_onto(targets)
+        onto_all = provider.summing_onto(np.arange(len(self.values)))
+
+        def sums(sources: Indices, weights: Floats) -> Floats:
+            added = onto_all(sources, weights)
+            self._followed = added if self._followed is None else self._followed + added
+            return np.asarray(added[targets])
+
+        return sums
 
     def update(self, coef: Floats) -> None:
         """Add the change since the last update, unless old terms would dominate the rounding."""
         change, summed_afresh = coef - self.coef, float(np.abs(coef) @ self.norms)
         self.summed += float(np.abs(change) @ self.norms)
         self.values, self.coef = self.values.copy(), coef  # earlier solutions keep their scores
+        followed, self._followed = self._followed, None
         if self.summed > 2 * summed_afresh:
-            change, self.summed = coef, summed_afresh
+            change, self.summed, followed = coef, summed_afresh, None
             self.values[:] = self._error_limits[:] = 0
         self._add_exact_sums(change, self._is_exact)
         sources, errors = np.flatnonzero(change), self._providers.working_errors
         if errors is not None and self.has_estimates and len(sources):
             targets = _with_sources_first(change, ~self._is_exact)
-            sums = self._providers.working.summing_onto(targets)
-            self.values[targets] += sums(sources, change[sources])
+            if followed is None:
+                sums = self._providers.working.summing_onto(targets)
+                self.values[targets] += sums(sources, change[sources])
+            else:
+                self.values[targets] += followed[targets]
             sizes = np.abs(change)
             self._error_limits[targets] += errors[targets] * sizes.sum() + errors @ sizes
 

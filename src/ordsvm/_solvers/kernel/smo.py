@@ -22,6 +22,7 @@ from ordsvm._solvers.problem import Budget, Problem, Solution, Stop
 
 _WORKING_SET = 768  # pairs; the rows of their kernel block that steps use should stay in cache
 _SMALL_PROBLEM = 1000  # up to this many pairs are all one working set
+_MOST_MEMBERS = 2 * _WORKING_SET  # shares are rounded up, but no working set reaches this
 _MOST_STEPS = 20 * _WORKING_SET  # in one round
 _MOST_IDLE_ROUNDS = 4  # that take no step, one after another
 _MOST_SETBACKS = 3  # proofs that hardly narrow the gap, before the precision is raised
@@ -144,10 +145,11 @@ def smo(
         patience, n_setbacks = _Patience(n_pairs), 0
         is_spent = False
         if dual.scores.has_estimates and goal > budget.tol:
-            # Estimates find those pairs as well as a proof would.
+            # Estimates find those pairs as well as a proof would, and leave it little to correct.
+            goal = 0.7 * budget.tol
             _run_rounds(dual, providers, goal, budget, patience)
             dual.update_scores()
-            goal, is_spent = 0.6 * budget.tol, budget.spent() is not None
+            is_spent = budget.spent() is not None
         while True:
             if not is_spent:
                 _run_rounds(dual, providers, goal, budget, patience)
@@ -226,7 +228,7 @@ def _run_rounds(
         if is_worth_storing(provider, len(targets), n_summed, providers.cache_size):
             provider, sums = Submatrix(provider, targets, n_rows, providers.workers), None
         if sums is None:
-            sums = provider.summing_onto(targets)
+            sums = dual.scores.summing_onto(provider, targets, _MOST_MEMBERS)
 
         if providers.sums_are_cheap and len(pairs) > 2 * _SUBPROBLEM and not n_idle_rounds:
             primal = objective + gap
