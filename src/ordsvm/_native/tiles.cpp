@@ -68,6 +68,29 @@ void write_transposed(std::span<const T* const> rows, Index width, const Line& l
     }
 }
 
+// One row of `scale_rows`. `scaled` may be null.
+template <class Given, class T>
+double scale_row(const Given* row, std::span<const double> centre, double scale, bool sums_squares,
+                 T* scaled) {
+    using Narrow [[gnu::vector_size(kLanes * sizeof(T))]] = T;
+    const Index d = std::ssize(centre);
+    Doubles lanes{};
+    Index j = 0;
+    for (; j + kLanes <= d; j += kLanes) {
+        const Doubles entries = (load_doubles(row + j) - load(&centre[j])) * scale;
+        lanes += sums_squares ? entries * entries : entries;
+        const auto narrow = __builtin_convertvector(entries, Narrow);
+        if (scaled != nullptr) std::memcpy(scaled + j, &narrow, sizeof narrow);
+    }
+    double sum = total(lanes);
+    for (; j < d; ++j) {
+        const double entry = (row[j] - centre[j]) * scale;
+        sum += sums_squares ? entry * entry : entry;
+        if (scaled != nullptr) scaled[j] = static_cast<T>(entry);
+    }
+    return sum;
+}
+
 // Writes (X − centre) × scale to `out`, if given. Returns each row's sum of those entries, or of
 // their squares, from before they are rounded to T.
 template <class Given, class T>
@@ -79,26 +102,9 @@ Out<double> scale_rows(const In<Given, 2>& X, const In<double>& centre, double s
     Buffer<double> sums(n);
     without_gil([&] {
         parallel_for(parts, n_threads, [&](Index part) {
-            using Narrow [[gnu::vector_size(kLanes * sizeof(T))]] = T;
-            const double* middle = centre.data();
             for (Index i = n * part / parts; i < n * (part + 1) / parts; ++i) {
-                const Given* row = X.data() + i * d;
                 T* scaled = out.is_valid() ? out.data() + i * d : nullptr;
-                Doubles lanes{};
-                Index j = 0;
-                for (; j + kLanes <= d; j += kLanes) {
-                    const Doubles entries = (load_doubles(row + j) - load(middle + j)) * scale;
-                    lanes += sums_squares ? entries * entries : entries;
-                    const auto narrow = __builtin_convertvector(entries, Narrow);
-                    if (scaled != nullptr) std::memcpy(scaled + j, &narrow, sizeof narrow);
-                }
-                double sum = total(lanes);
-                for (; j < d; ++j) {
-                    const double entry = (row[j] - middle[j]) * scale;
-                    sum += sums_squares ? entry * entry : entry;
-                    if (scaled != nullptr) scaled[j] = static_cast<T>(entry);
-                }
-                sums[i] = sum;
+                sums[i] = scale_row(X.data() + i * d, items(centre), scale, sums_squares, scaled);
             }
         });
     });
@@ -422,12 +428,20 @@ class Tiles {
     bool is_mirrored_;
 };
 
-// Meets the panels from `first` to `last`. Values are written to `out`, and sums are added to it.
-// Values are of the rows' type, and sums are float64.
+// The array's values if they are of the wanted type, or else null.
+template <class Wanted, class Result>
+Wanted* data_if(const InOut<Result, 2>& array) {
+    if constexpr (std::is_same_v<Result, Wanted>) {
+        return array.data();
+    } else {
+        return nullptr;
+    }
+}
+
 template <class T, class Result>
-void meet(const Points<T>& points, const In<Index>& sources, const In<T>& weights,
-          const Targets<T>& targets, const InOut<Result, 2>& out, Index first, Index last,
-          Index n_threads, bool is_mirrored) {
+void require_meeting(const Points<T>& points, const In<Index>& sources, const In<T>& weights,
+                     const Targets<T>& targets, const InOut<Result, 2>& out, Index first,
+                     Index last, bool is_mirrored) {
     const Index n = length(sources), n_sums = length(out);
     require(points.is_sparse == targets.points.is_sparse &&
                 points.n_columns == targets.points.n_columns,
@@ -440,16 +454,24 @@ void meet(const Points<T>& points, const In<Index>& sources, const In<T>& weight
             "the output has the wrong type");
     require(first >= 0 && first <= last && last <= targets.n_padded / kPanel<T>,
             "a panel is out of range");
-    const Index count = last - first;
     require_below(sources, points.n_rows);
     require(!is_mirrored || (weights.is_valid() && n_sums == 1 && n <= std::ssize(targets.chosen)),
             "a mirror needs one row of weights, and sources that are targets");
+}
+
+// Meets the panels from `first` to `last`. Values are written to `out`, and sums are added to it.
+// Values are of the rows' type, and sums are float64.
+template <class T, class Result>
+void meet(const Points<T>& points, const In<Index>& sources, const In<T>& weights,
+          const Targets<T>& targets, const InOut<Result, 2>& out, Index first, Index last,
+          Index n_threads, bool is_mirrored) {
+    const Index n = length(sources), n_sums = length(out);
+    require_meeting(points, sources, weights, targets, out, first, last, is_mirrored);
+    const Index count = last - first;
     if (n == 0) return;
     const nb::gil_scoped_release released;
-    T* matrix = nullptr;
-    double* sums = nullptr;
-    if constexpr (std::is_same_v<Result, T>) matrix = out.data();
-    if constexpr (std::is_same_v<Result, double>) sums = out.data();
+    auto* matrix = data_if<T>(out);
+    auto* sums = data_if<double>(out);
     // Threads share the panels, or the batches of sources if those are more. Plain sums never share
     // the sources, since a target's sum must not depend on how many targets there are.
     const Index n_met = is_mirrored ? std::min(n, last * kPanel<T>) : n;
