@@ -211,7 +211,7 @@ def _density(
 
 @_deferred
 def calibration(axes: Axes, performance: Performance) -> None:
-    _set_size(axes, 4.5, 3.7, left=0.145, right=0.985, bottom=0.12, top=0.985)
+    _set_size(axes, 4.5, 3.7, left=0.16, right=0.985, bottom=0.125, top=0.985)
     of_levels, of_tails = performance.reliability_of_levels(), performance.reliability_of_tails()
     axes.plot([0, 1], [0, 1], ":", color=GREY, lw=1, label="Perfect")
     axes.plot(*of_levels, "-o", color=BLUE, ms=4, label="Exactly a level")
