@@ -76,8 +76,8 @@ CASES = {
         for loss in LOSSES
         for label, n_rows, packages in [("200k", 200_000, [_PACKAGE[loss]]), ("1m", 10**6, [])]
     },
-    "hinge-text": partial(measure, zipf_text, "hinge", _liblinear(0.02, {"mark": 1.0})),
-    "squared-text": partial(measure, zipf_text, "squared_hinge", _liblinear(0.2, {"mark": 1.0})),
+    "hinge-text": partial(measure, zipf_text, "hinge", _liblinear(0.04, {"mark": 1.0})),
+    "squared-text": partial(measure, zipf_text, "squared_hinge", _liblinear(0.05, {"mark": 1.0})),
     "hinge-sst5": partial(
         measure,
         datasets.sst5,

@@ -1,13 +1,16 @@
-"""Far more columns than rows, against scikit-learn's logistic regression."""
+"""Far more columns than rows, against scikit-learn's logistic regression and Clarabel."""
 
 import numpy as np
 import pytest
+import truth
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
+from solvers.problems import assert_honest
 
-from ordsvm import OrdinalLogit
+from ordsvm import LinearOrdinalSVC, OrdinalLogit
 from ordsvm._solvers.linear.logit import solve_logit
 from ordsvm._solvers.linear.row_space import row_space_of
+from ordsvm._solvers.linear.storage import Timings
 from ordsvm._solvers.problem import Budget, Penalty, Problem
 
 
@@ -47,3 +50,18 @@ def test_one_huge_column_does_not_hide_the_others(wide):
     huge[:, 0] *= 1e9
     objectives = [OrdinalLogit(alpha=10).fit(rows, y).objective_ for rows in (large, huge)]
     assert objectives[1] == pytest.approx(objectives[0], rel=1e-3)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+@pytest.mark.parametrize("max_iter", [2, None])
+@pytest.mark.filterwarnings("ignore:The fit stopped")
+def test_a_wide_svm_has_a_true_gap(wide, loss, max_iter, monkeypatch):
+    X, ranks = wide[0], np.arange(50, dtype=np.int32) % 3
+    task = truth.Task(ranks, np.ones(50), 3, loss == "squared_hinge", False)
+    # A rotation changes no product of two rows, and makes the reference's problem small.
+    optimum = truth.optimum(task, X @ np.linalg.qr(X.T)[0])
+    monkeypatch.setattr(Timings, "favours_iteration", lambda _: False)  # No descent goes first.
+    model = LinearOrdinalSVC(loss=loss, max_iter=max_iter).fit(X, ranks)
+    fit = model.coef_, model.thresholds_, model.objective_, model.duality_gap_
+    assert_honest(task, X, optimum, *fit)
+    assert model.converged_ == (max_iter is None)

@@ -364,4 +364,4 @@ def workers_for(shape: tuple[int, ...]) -> AbstractContextManager[Workers]:
     work = n_rows * (n_columns + 16)
     if n_columns >= 64 or n_rows > 10_000:  # OpenBLAS shares out any longer dot product.
         return Workers()
-    return nullcontext(OneWorker()) if work < 70_000 else _NarrowWorkers()
+    return nullcontext(OneWorker()) if work < 160_000 else _NarrowWorkers()

@@ -62,7 +62,8 @@ class ImplicitHessian(Hessian):
 
     `sums` is the diagonal of XᵀDX, stacked on −U. `curved` is a
     state with each block's curved rows and their part of D. Unless `most_steps` is zero, a solve is
-    inexact and stops after so many steps. `n_steps` counts the steps of all solves.
+    inexact and stops after so many steps. It also stops once the residual's squared length is
+    under `enough`. `n_steps` counts the steps of all solves.
     """
 
     curved: list[Any]
@@ -70,6 +71,7 @@ class ImplicitHessian(Hessian):
     budget: Budget
     most_steps: int
     n_steps: int = 0
+    enough: float = 0.0
 
     def solver(self, scale: float, threshold_terms: Floats, strengths: Floats) -> Solve:
         d = self.blocks.n_columns
@@ -91,10 +93,16 @@ class ImplicitHessian(Hessian):
                 [precondition_coef(vector[:d]), precondition_thresholds(vector[d:])]
             )
 
-        accuracy = 1e-3 if self.most_steps else 1e-14
+        accuracy = 1e-2 if self.most_steps else 1e-14
         most_steps = self.most_steps or _CONJUGATE_STEPS
         solve_vector = partial(
-            _conjugate_gradients, times, precondition, accuracy, most_steps, self.budget
+            _conjugate_gradients,
+            times,
+            precondition,
+            accuracy,
+            self.enough,
+            most_steps,
+            self.budget,
         )
         return lambda right: np.apply_along_axis(solve_vector, 0, right)
 
@@ -199,6 +207,7 @@ def _conjugate_gradients(
     times: Solve,
     precondition: Solve,
     accuracy: float,
+    enough: float,
     most_steps: int,
     budget: Budget,
     right: Floats,
@@ -220,7 +229,7 @@ def _conjugate_gradients(
         residual -= squared_norm / curvature * image
         preconditioned = precondition(residual)
         previous, squared_norm = squared_norm, residual @ preconditioned
-        if squared_norm <= target_norm or budget.spent():
+        if squared_norm <= target_norm or residual @ residual < enough or budget.spent():
             break
         direction = preconditioned + squared_norm / previous * direction
     return solution

@@ -21,6 +21,7 @@ from ordsvm import _native
 from ordsvm._records import Floats
 from ordsvm._solvers.duality import balancing_factors, best_thresholds, dual_bound
 from ordsvm._solvers.linear.blocks import SAMPLE_STRIDE, Blocks, RowBlock
+from ordsvm._solvers.linear.hessians import ImplicitHessian
 from ordsvm._solvers.linear.newton import Curvature, Inverse, Loss, Point, descend
 from ordsvm._solvers.problem import Budget, Solution, Stop
 
@@ -89,7 +90,12 @@ class MarginLoss(Loss[MarginPoint]):
     def curvature(self, point: MarginPoint, may_sample: bool) -> Curvature:
         args = point.model[self.d :], point.ramp
         may_be_inexact = self.blocks.problem.squared
-        return self._curvature(_curved_pairs, args, point.state, may_sample, may_be_inexact)
+        curvature = self._curvature(_curved_pairs, args, point.state, may_sample, may_be_inexact)
+        if isinstance(curvature.hessian, ImplicitHessian) and curvature.hessian.most_steps:
+            # The residual is the next gradient, and half its squared length the next duality gap.
+            allowed = min(self.tol * point.objective, point.likely_gap / 10)
+            curvature.hessian.enough = allowed / 4 * self.strengths[: self.d].min()
+        return curvature
 
     def inverse(self, curvature: Curvature, point: MarginPoint) -> Inverse:
         """Thresholds that have no curvature are lent some, so that they move by about a margin."""

@@ -20,10 +20,11 @@ class RowSpace:
     """`rows` has the coordinates of each row less `centre`. Rows without a cost become zero.
 
     Unless the result `is_accurate`, the columns' scales are too uneven, and it must not be used.
+    The product of two `rows` is within `error` of the original rows' product.
     """
 
-    def __init__(self, X: Matrix, costs: Floats) -> None:
-        self._X, self._is_left_out, self.centre = X, costs == 0, centre_of(X, costs)
+    def __init__(self, X: Matrix, costs: Floats, centre: Floats) -> None:
+        self._X, self._is_left_out, self.centre = X, costs == 0, centre
         self._strips = [
             slice(start, start + _COLUMNS_AT_ONCE)
             for start in range(0, X.shape[1], _COLUMNS_AT_ONCE)
@@ -37,6 +38,7 @@ class RowSpace:
             raise FloatingPointError("a column's length is not finite")
         varying = squares[squares > 0]
         self.is_accurate = len(varying) > 0 and varying.max() <= _MOST_UNEVEN * varying.min()
+        self.error = 2 * sum(X.shape) * float(np.finfo(float).eps * gram.diagonal().max())
         factor, order, rank, _ = lapack.dpstrf(gram, lower=1, overwrite_a=1)
         factor = np.tril(factor[:, :rank])
         # The pivots are rows that span all the others, and the basis is made from them.
@@ -45,8 +47,13 @@ class RowSpace:
 
     def coordinates(self, coef: Floats) -> Floats:
         """Return the weights for `rows` that give the centred rows the same scores as `coef`."""
-        scores = np.sum([self._centred(strip) @ coef[strip] for strip in self._strips], axis=0)
-        return np.asarray(solve_triangular(self._triangle, scores[self._pivots], lower=True))
+        scores = self.scores(coef)[self._pivots]
+        return np.asarray(solve_triangular(self._triangle, scores, lower=True))
+
+    def scores(self, coef: Floats) -> Floats:
+        """Return the centred rows times weights for the original columns."""
+        parts = [self._centred(strip) @ coef[strip] for strip in self._strips]
+        return np.asarray(np.sum(parts, axis=0))
 
     def restore(self, coordinates: Floats) -> Floats:
         """Return weights for the original columns, with the same scores and the same length."""
@@ -60,7 +67,7 @@ class RowSpace:
         return columns
 
 
-def row_space_of(X: Matrix, problem: Problem) -> RowSpace | None:
+def row_space_of(X: Matrix, problem: Problem, centre: Floats | None = None) -> RowSpace | None:
     """Return the row space where it lets a Hessian be factorised, and the penalty allows it."""
     n_rows, n_columns = X.shape
     if (
@@ -71,5 +78,5 @@ def row_space_of(X: Matrix, problem: Problem) -> RowSpace | None:
         return None
     if problem.has_signs or np.ndim(problem.penalty.strength) > 0:
         return None
-    space = RowSpace(X, problem.costs)
+    space = RowSpace(X, problem.costs, centre_of(X, problem.costs) if centre is None else centre)
     return space if space.is_accurate else None

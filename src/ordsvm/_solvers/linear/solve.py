@@ -9,14 +9,17 @@ from scipy import sparse
 
 from ordsvm._native.threads import workers_for
 from ordsvm._records import Floats
+from ordsvm._solvers.duality import best_thresholds
 from ordsvm._solvers.linear.blocks import Blocks, blocks_of
 from ordsvm._solvers.linear.dual_methods import coordinate_descent, interior_point
 from ordsvm._solvers.linear.hinge import solve_by_newton
+from ordsvm._solvers.linear.row_space import RowSpace, row_space_of
 from ordsvm._solvers.linear.storage import Landmarks, MergedColumns, layout_of
 from ordsvm._solvers.problem import Budget, Matrix, Penalty, Problem, Solution, Stop
 
 _MANY_COLUMNS = 256
 _TALL = 20  # A matrix is tall if it has so many rows for each column.
+_FEWEST_SQUARE_ROWS = 128  # With fewer, even many of Newton's steps take little time.
 _MOST_SHORT_STEPS = 100  # After these, Newton's method leaves the hinge to the interior point.
 
 
@@ -44,6 +47,10 @@ def solve_linear(
 def _solve(X: Matrix, problem: Problem, budget: Budget, landmarks: Landmarks | None) -> Solution:
     trimmed, solution = problem.trimmed(), None
     layout = None if landmarks else layout_of(X, trimmed)
+    is_square = X.shape[0] <= 1.5 * X.shape[1] and X.shape[0] >= _FEWEST_SQUARE_ROWS
+    if layout and is_square and not (problem.squared or problem.has_signs):
+        # Most rows will lie on a margin, and Newton's method would find them one at a time.
+        layout = layout._replace(is_kept=False)
     is_packed = bool(layout and layout.is_kept)
     shape = X.shape[0], landmarks.width if landmarks else X.shape[1]
     with workers_for(shape) as workers, np.errstate(all="ignore"):
@@ -58,11 +65,13 @@ def _solve(X: Matrix, problem: Problem, budget: Budget, landmarks: Landmarks | N
 
         # The others go through the methods in turn, until one does not stall.
         blocks = blocks_of(X, trimmed, workers, layout, landmarks)
-        for method in _methods(blocks, is_packed):
-            if solution is None or solution.stop is Stop.STALLED:
-                attempt = method(blocks, budget)
-                attempt = _uncentred(attempt, blocks.for_rows(attempt.coef), blocks.centre)
-                solution = solution.followed_by(attempt) if solution else attempt
+        methods = _methods(blocks, is_packed)
+        while (solution is None or solution.stop is Stop.STALLED) and (
+            method := next(methods, None)
+        ):
+            attempt = method(blocks, budget)
+            attempt = _uncentred(attempt, blocks.for_rows(attempt.coef), blocks.centre)
+            solution = solution.followed_by(attempt) if solution else attempt
         assert solution is not None
         solution = solution.judged(budget.tol)
 
@@ -104,9 +113,25 @@ def _methods(blocks: Blocks, was_packed: bool) -> Iterator[Callable[[Blocks, Bud
         # It may take about as long as the factorisations that would follow it.
         passes = min(n, d) ** 3 // (10 * blocks.X.size + 1) // (3 if is_squared else 1)
         yield partial(coordinate_descent, max_passes=min(max(passes, 50), 1000))
+    if not blocks.landmarks and (space := row_space_of(blocks.X, blocks.problem, blocks.centre)):
+        yield partial(_solve_in_row_space, space)
     if is_squared:
         yield solve_by_newton
         return
     if is_tall and not was_packed:
         yield partial(solve_by_newton, max_short_steps=min(200, n / d / 4))
     yield interior_point
+
+
+def _solve_in_row_space(space: RowSpace, blocks: Blocks, budget: Budget) -> Solution:
+    """Solve in the span of the rows. The objective and the bound are those of the rows as given."""
+    problem = blocks.problem
+    reduced = _solve(space.rows, problem, budget, None)
+    coef = space.restore(reduced.coef)
+    thresholds, loss = best_thresholds(problem, space.scores(coef))
+    # The best multipliers sum to at most twice the objective. That limits how far the error in the
+    # rows' products can move the dual's term ½ bᵀKb.
+    allowance = space.error * (2 * reduced.objective) ** 2 / 2 / float(problem.penalty.strength)
+    objective, bound = problem.penalty.value(coef) + loss, max(reduced.bound - allowance, 0.0)
+    stop = budget.spent() or Stop.STALLED
+    return Solution(coef, thresholds, objective, bound, stop).judged(budget.tol)
