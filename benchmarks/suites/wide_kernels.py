@@ -37,22 +37,28 @@ def synthetic(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _race(X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str) -> dict[str, Any]:
-    """Each side's least times. The sides take turns, so that both meet the same machine."""
+    """Each side's least times. The sides take turns, so that both meet the same machine.
+
+    intelex always gets float32 rows, with which it is fastest, and is not charged for the cast.
+    """
     from sklearnex.svm import SVC
 
     from ordsvm import OrdinalSVC
 
     makers = {"ordsvm": OrdinalSVC, "intelex": partial(SVC, cache_size=PEER_CACHE_MB)}
     seconds = {name: {"fit": np.inf, "predict": np.inf} for name in makers}
+    inputs = {"ordsvm": (X, new), "intelex": (X.astype(np.float32), new.astype(np.float32))}
     predictions = {}
-    for make in makers.values():
-        make(kernel=kernel).fit(X[:WARM_UP_ROWS], y[:WARM_UP_ROWS]).predict(new[:WARM_UP_ROWS])
+    for name, make in makers.items():
+        head = inputs[name][0][:WARM_UP_ROWS]
+        make(kernel=kernel).fit(head, y[:WARM_UP_ROWS]).predict(head)
     for name, make in [*makers.items()] * N_REPEATS:
+        rows, new_rows = inputs[name]
         time.sleep(0.12)  # lets the other side's idle threads stop spinning
-        fitting, model = timed(partial(make(kernel=kernel).fit, X, y))
+        fitting, model = timed(partial(make(kernel=kernel).fit, rows, y))
         if name == "intelex" and not hasattr(model, "_onedal_estimator"):
             raise RuntimeError("scikit-learn-intelex fell back to scikit-learn.")
-        predicting, predictions[name] = timed(partial(model.predict, new))
+        predicting, predictions[name] = timed(partial(model.predict, new_rows))
         seconds[name]["fit"] = min(seconds[name]["fit"], fitting)
         seconds[name]["predict"] = min(seconds[name]["predict"], predicting)
     agreement = float(np.mean(predictions["ordsvm"] == predictions["intelex"]))

@@ -22,7 +22,6 @@ from ordsvm._solvers.problem import Budget, Problem, Solution, Stop
 
 _WORKING_SET = 768  # pairs; the rows of their kernel block that steps use should stay in cache
 _SMALL_PROBLEM = 1000  # up to this many pairs are all one working set
-_MOST_MEMBERS = 2 * _WORKING_SET  # shares are rounded up, but no working set reaches this
 _MOST_STEPS = 20 * _WORKING_SET  # in one round
 _MOST_IDLE_ROUNDS = 4  # that take no step, one after another
 _MOST_SETBACKS = 3  # proofs that hardly narrow the gap, before the precision is raised
@@ -213,6 +212,7 @@ def _run_rounds(
     n_rows = len(dual.problem.ranks)
     provider, targets, sums = providers.working, np.arange(n_rows), None
     n_rounds = n_idle_rounds = n_summed = 0
+    most_members = _SMALL_PROBLEM + 8 * dual.problem.n_boundaries  # each may get 8 beyond its share
     while not patience.is_lost and n_idle_rounds <= _MOST_IDLE_ROUNDS:
         n_threads = providers.workers.n_spare()
         violation, gap, n_useful = pairs.check(n_threads)
@@ -228,7 +228,7 @@ def _run_rounds(
         if is_worth_storing(provider, len(targets), n_summed, providers.cache_size):
             provider, sums = Submatrix(provider, targets, n_rows, providers.workers), None
         if sums is None:
-            sums = dual.scores.summing_onto(provider, targets, _MOST_MEMBERS)
+            sums = dual.scores.summing_onto(provider, targets, most_members)
 
         if providers.sums_are_cheap and len(pairs) > 2 * _SUBPROBLEM and not n_idle_rounds:
             primal = objective + gap
