@@ -40,7 +40,7 @@ class Scores:
         return not self._is_exact.all()
 
     def summing_onto(self, provider: Provider, targets: Indices, most_sources: int) -> Sums:
-        """The provider's sums for a round. A cache sums whole rows, so it gives all estimates too."""
+        """A round's sums. A cache sums whole rows, so it keeps every estimate up to date too."""
         is_repeatable = isinstance(provider, Cache) and provider.is_repeatable(most_sources)
         if not (is_repeatable and self.has_estimates):
             return provider.summing_onto(targets)
