@@ -67,7 +67,7 @@ void add_shapley_shares(const In<double, 3>& factors, const In<double, 2>& means
                 unrolled<kAtOnce>([&](Index r) {
                     const Doubles change = load(&factors(c, s, first + r * kLanes)) - means(s, c);
                     changes[c * kAtOnce + r] = change;
-                    distances[r] += change < 0 ? -change : change;
+                    distances[r] += most(change, -change);
                 });
             }
             Block is_near;
