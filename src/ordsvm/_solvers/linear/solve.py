@@ -65,13 +65,13 @@ def _solve(X: Matrix, problem: Problem, budget: Budget, landmarks: Landmarks | N
 
         # The others go through the methods in turn, until one does not stall.
         blocks = blocks_of(X, trimmed, workers, layout, landmarks)
-        methods = _methods(blocks, is_packed)
-        while (solution is None or solution.stop is Stop.STALLED) and (
-            method := next(methods, None)
-        ):
-            attempt = method(blocks, budget)
-            attempt = _uncentred(attempt, blocks.for_rows(attempt.coef), blocks.centre)
-            solution = solution.followed_by(attempt) if solution else attempt
+        if solution is None or solution.stop is Stop.STALLED:
+            for method in _methods(blocks, is_packed):
+                attempt = method(blocks, budget)
+                attempt = _uncentred(attempt, blocks.for_rows(attempt.coef), blocks.centre)
+                solution = solution.followed_by(attempt) if solution else attempt
+                if solution.stop is not Stop.STALLED:
+                    break
         assert solution is not None
         solution = solution.judged(budget.tol)
 
