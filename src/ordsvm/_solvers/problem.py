@@ -106,7 +106,9 @@ class Problem:
     @cached_property
     def totals(self) -> Floats:
         """The total cost of each level's rows."""
-        return _native.level_totals(self.ranks, self.costs, self.n_levels)
+        # An array that came in a cluster's message may start at any byte.
+        ranks, costs = (x if x.flags.aligned else x.copy() for x in (self.ranks, self.costs))
+        return _native.level_totals(ranks, costs, self.n_levels)
 
     def trimmed(self) -> "Problem":
         """Drop empty levels at either end, whose boundaries cost nothing at the optimum."""

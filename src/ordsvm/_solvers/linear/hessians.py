@@ -21,7 +21,7 @@ from scipy.optimize import nnls
 from ordsvm import _native
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.linear.blocks import Blocks, RowBlock
-from ordsvm._solvers.linear.storage import LARGEST_FACTOR, can_factorise
+from ordsvm._solvers.linear.storage import LARGEST_FACTOR, aligned, can_factorise
 from ordsvm._solvers.problem import Budget, Problem, SignedPenalty
 
 Solve = Callable[[Floats], Floats]  # It takes a vector, or a matrix of them as columns.
@@ -50,7 +50,7 @@ class Hessian:
 
     def matrix(self, scale: float, threshold_terms: Floats, strengths: Floats) -> Floats:
         """Return `scale` × the loss's part, plus `threshold_terms` in T and a diagonal penalty."""
-        return _native.completed_hessian(self.sums, scale, threshold_terms, strengths)
+        return _native.completed_hessian(aligned(self.sums), scale, threshold_terms, strengths)
 
     def solver(self, scale: float, threshold_terms: Floats, strengths: Floats) -> Solve:
         return factorised(self.matrix(scale, threshold_terms, strengths))
