@@ -74,6 +74,33 @@ class Coefficient(Record, frozen=True, omit_defaults=True):
         return self.factors or main_effect
 
 
+class GroupingFactor(Record, frozen=True, omit_defaults=True):
+    """The factor of a random intercept, such as "school" or "school:class".
+
+    `std_error` is that of its standard deviation, and is None if the deviation is zero. `test` is
+    the likelihood ratio against the model without the factor. A variance of zero lies on the
+    boundary, so the p-value is half that of χ² with one degree of freedom.
+    """
+
+    name: str
+    columns: list[str]
+    n_groups: int
+    std_error: Finite | None
+    test: Test
+
+
+class GroupEffects(Record, frozen=True, omit_defaults=True):
+    """The groups of one factor, with the conditional mode and error of each one's intercept."""
+
+    labels: list[str]
+    modes: list[Finite]
+    std_errors: list[Finite]
+
+    def __post_init__(self) -> None:
+        is_whole = len(self.labels) == len(self.modes) == len(self.std_errors)
+        require(is_whole, "its groups do not each have a random effect")
+
+
 class Inference(Record, frozen=True, omit_defaults=True):
     """The estimates of an unpenalised fit, in the columns' own units, and their tests.
 
@@ -98,6 +125,12 @@ class Inference(Record, frozen=True, omit_defaults=True):
     # R with R Rᵀ = covariance. It is kept only for features so nearly collinear, such as powers of
     # a year, that sums over the covariance would lose all their digits.
     covariance_root: list[list[Finite]] = msgspec.field(default_factory=list)
+    pseudo_r2: float | None = None  # McFadden's
+    rows_digest: str | None = None  # equal in two models that were fitted to the same rows
+    # The standard deviation of each random intercept, by its factor's name. `n_parameters` counts
+    # these, but `coefficients` and `covariance` leave them out.
+    random: dict[str, Finite] = msgspec.field(default_factory=dict)
+    grouping_factors: list[GroupingFactor] = msgspec.field(default_factory=list)
 
     def __post_init__(self) -> None:
         sizes = {len(self.coefficients), len(self.covariance), *map(len, self.covariance)}
@@ -105,6 +138,8 @@ class Inference(Record, frozen=True, omit_defaults=True):
         root_sizes = {len(self.covariance_root), *map(len, self.covariance_root)}
         require(root_sizes in ({0}, sizes), "the covariance's root does not match the coefficients")
         require(self.n_clusters is None or self.n_clusters > 1, "it has fewer than two clusters")
+        names = [factor.name for factor in self.grouping_factors]
+        require(names == list(self.random), "its grouping factors do not each have a deviation")
 
     @property
     def df(self) -> int | None:
@@ -150,6 +185,10 @@ class Training(Record, frozen=True, kw_only=True, omit_defaults=True):
     group: str | None = None
     target_missing: list[str] | None = None  # the codes that mean no level
     inference: Inference | None = None
+    # These three are for a model with random intercepts.
+    quadrature: int | None = None  # the number of points; 1 is Laplace's approximation
+    held_out_groups: dict[str, str] | None = None  # by factor: mostly "known", or mostly "new"
+    random_effects: dict[str, GroupEffects] | None = None  # by factor
     penalties: dict[str, Finite] | None = None  # by block
     added: dict[str, str | float] | None = None  # the simplest model in a sum
     members: dict[str, float] | None = None  # each method of a sum, and its share
@@ -161,7 +200,8 @@ class Training(Record, frozen=True, kw_only=True, omit_defaults=True):
     def view(self) -> dict[str, Any]:
         """The record as `Model.training` and `--json` give it, but for the held-out measures."""
         view: dict[str, Any] = {}
-        for name, value in msgspec.to_builtins(self).items():
+        shown = msgspec.structs.replace(self, random_effects=None)  # they have a table of their own
+        for name, value in msgspec.to_builtins(shown).items():
             if name not in ("title", "older_measures"):
                 view |= value if name == "hyperparameters" else {name: value}
         if self.inference:  # the fit has no penalty, and JSON has no infinity
