@@ -57,12 +57,9 @@ def stated_blocks(
     blocks = [block for part, terms in parts.items() for block in coder.blocks(part, terms)]
     # A term with a slope at each boundary has no common one besides.
     nominal = {frozenset(block.labels) for block in blocks if block.part == "nominal"}
-    blocks = [
+    return [
         block for block in blocks if block.part != "score" or frozenset(block.labels) not in nominal
     ]
-    if not blocks:
-        raise InputError("The formula has no column to learn from.")
-    return blocks
 
 
 def _check_count(terms: Sequence[Interaction], has_errors: bool) -> None:

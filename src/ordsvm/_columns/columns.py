@@ -21,7 +21,7 @@ from ordsvm._columns.outliers import sentinels_among, warn_of_sentinels, without
 from ordsvm._columns.roles import ROLES
 from ordsvm._columns.roles.role import Column, Role
 from ordsvm._columns.screening import DISTINCT_SHARE, names_an_identifier
-from ordsvm._columns.values import Dates, Numbers, Parsed, Values, iso_date
+from ordsvm._columns.values import Dates, Numbers, Parsed, Values, iso_date, with_row_count
 from ordsvm._errors import NEXT_FAULT, InputError
 from ordsvm._io.reading import StatedRoles
 from ordsvm._io.skipping import BadCellsError, fault_of
@@ -243,7 +243,7 @@ def parse_new(table: Table, columns: Collection[Column]) -> dict[str, Values]:
         except InputError as fault:
             faults[column.name] = fault
     _raise_all(faults)
-    return parsed
+    return with_row_count(parsed, len(table))
 
 
 def _parse_column(table: Table, column: Column) -> Values:

@@ -24,7 +24,7 @@ from ordsvm._columns.new_values import refuse_undefined
 from ordsvm._columns.roles.role import Column
 from ordsvm._columns.screening import warn_of_leaks
 from ordsvm._columns.target import Labelled, no_answer_codes, read_labelled
-from ordsvm._columns.values import Documents, Numbers, Parsed, Values
+from ordsvm._columns.values import Documents, Numbers, Parsed, Values, with_row_count
 from ordsvm._columns.weights import Weighting, weighting_of
 from ordsvm._errors import InputError
 from ordsvm._io.read import TableSource, read_table
@@ -71,6 +71,11 @@ class Dataset:
     @property
     def weight_kind(self) -> str | None:
         return self.weighting.kind
+
+    @property
+    def is_null_model(self) -> bool:
+        """Whether the stated model is `y ~ 1`, which has only thresholds."""
+        return bool(self.values) and not self.columns
 
     def take(self, rows: NDArray[np.intp]) -> "Dataset":
         taken = map_on_cores(itemgetter(rows), [*self.values.values()], len(rows))
@@ -359,11 +364,14 @@ def _with_statement(dataset: Dataset, table: Table, statement: Statement) -> Dat
             refuse_undefined(table, name, variable.label, variable.steps, values)
     blocks = stated_blocks(statement, dataset, table.find)
     used = {transform.column for block in blocks for transform in block.transforms}
+    used_values = {name: values for name, values in dataset.values.items() if name in used}
+    if not used and statement.takes_every_column:
+        check_width(dataset.encoder(), dataset)  # `y ~ .` is not meant as the null model.
     return replace(
         dataset,
         blocks=blocks,
         columns=[column for column in dataset.columns if column.name in used],
-        values={name: values for name, values in dataset.values.items() if name in used},
+        values=with_row_count(used_values, len(dataset.ranks)),
     )
 
 
@@ -415,14 +423,14 @@ def check_width(
             f"The columns make {encoder.width:,} features, but {taker} takes at most "
             f"{most:,}. Leave some out with --drop: the widest is {quoted(widest)}."
         )
-    if not encoder.width:
+    if not (encoder.width or dataset.is_null_model):
         unused = f"These are {_WHY_UNUSED}: {listed([*dataset.values])}."
         why = unused if dataset.values else "Only the target is left."
         raise InputError(f"There is no column to learn from. {why}")
 
 
 def warn_of_unused(encoder: Encoder, dataset: Dataset) -> None:
-    if unused := [name for name in dataset.values if name not in encoder.widths]:
+    if unused := [column.name for column in dataset.columns if column.name not in encoder.widths]:
         warn(f"Left out the columns that are {_WHY_UNUSED}: {listed(unused)}.")
 
 

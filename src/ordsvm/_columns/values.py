@@ -44,6 +44,18 @@ class Values:
 Parsed = Mapping[str, Values]  # by column name
 
 
+def with_row_count(parsed: dict[str, Values], n_rows: int) -> dict[str, Values]:
+    """The columns or, if there are none, a nameless one that says how many rows there are.
+
+    The null model reads no column, but still gives a prediction for each row.
+    """
+    return parsed or {"": Numbers(np.zeros(n_rows))}
+
+
+def count_rows(parsed: Parsed) -> int:
+    return len(next(iter(parsed.values())))
+
+
 @dataclass(frozen=True, eq=False)
 class Numbers(Values):
     """`values` is NaN where a row is missing or holds a word, such as "never".

@@ -17,7 +17,7 @@ from ordsvm._columns.binning import Intervals
 from ordsvm._columns.columns import parse_new
 from ordsvm._columns.roles.role import Column
 from ordsvm._columns.transforms import MultiHot, OneHot
-from ordsvm._columns.values import Categories, Numbers, Parsed, Values
+from ordsvm._columns.values import Categories, Numbers, Parsed, Values, count_rows
 from ordsvm._io.read import read_table
 from ordsvm._model.policy import ENDS
 from ordsvm._model.profile import Profile
@@ -155,7 +155,7 @@ class Margin:
 
     def _shapley_values(self, terms: Iterable[Term], parsed: Parsed) -> Floats:
         """The Shapley values of a sum of terms are the sums of the terms' own."""
-        n_rows = len(parsed[self._fitted.names[0]])
+        n_rows = count_rows(parsed)
         totals = np.zeros((len(self._column_indices), n_rows))
         for term in terms:
             for name, contributions in term.contributions(parsed).items():

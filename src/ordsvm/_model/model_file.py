@@ -236,7 +236,7 @@ def _check_thresholds(fitted: FittedModel) -> None:
 
 def _check_columns(fitted: FittedModel) -> None:
     names = set(fitted.names)
-    require(0 < len(names) == len(fitted.columns), "it has no columns, or repeats one")
+    require(len(names) == len(fitted.columns), "it repeats a column")
     are_all_read = {transform.column for transform in fitted.transforms} == names
     require(
         are_all_read and _can_read(fitted.transforms, fitted.columns),

@@ -126,7 +126,8 @@ class Inference(Record, frozen=True, omit_defaults=True):
     # a year, that sums over the covariance would lose all their digits.
     covariance_root: list[list[Finite]] = msgspec.field(default_factory=list)
     pseudo_r2: float | None = None  # McFadden's
-    rows_digest: str | None = None  # equal in two models that were fitted to the same rows
+    # By column, the target included: numbers that agree in two models of the same rows.
+    fingerprints: dict[str, Finite] = msgspec.field(default_factory=dict)
     # The standard deviation of each random intercept, by its factor's name. `n_parameters` counts
     # these, but `coefficients` and `covariance` leave them out.
     random: dict[str, Finite] = msgspec.field(default_factory=dict)
@@ -206,6 +207,7 @@ class Training(Record, frozen=True, kw_only=True, omit_defaults=True):
                 view |= value if name == "hyperparameters" else {name: value}
         if self.inference:  # the fit has no penalty, and JSON has no infinity
             view["C"] = None
+            view["inference"].pop("fingerprints", None)
         return view
 
 

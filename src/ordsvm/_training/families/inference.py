@@ -11,6 +11,7 @@ from scipy.special import chdtrc
 
 from ordsvm._columns.blocks import Block, crossed
 from ordsvm._columns.dataset import Dataset
+from ordsvm._columns.fingerprints import fingerprints_of
 from ordsvm._columns.transforms import (
     Cycle,
     Missing,
@@ -59,7 +60,15 @@ def clusters_of(dataset: Dataset) -> Indices | None:
     return codes
 
 
-def inference_of(estimates: Estimates, likelihood: Likelihood, dataset: Dataset) -> Inference:
+def inference_of(
+    estimates: Estimates,
+    likelihood: Likelihood,
+    dataset: Dataset,
+    null_loss: float,
+    *,
+    n_deviations: int = 0,
+) -> Inference:
+    """`n_deviations` counts the random intercepts. `null_loss` is that of the null model."""
     layout = estimates.layout
     ranks = np.flatnonzero(np.bincount(dataset.ranks))
     boundaries = [f"{low}|{high}" for low, high in pairwise(dataset.scale.levels[ranks].tolist())]
@@ -80,7 +89,7 @@ def inference_of(estimates: Estimates, likelihood: Likelihood, dataset: Dataset)
     is_sampled = dataset.weight_kind == "sampling"
     errors = "robust" if is_sampled else "model"
     n_cases = len(dataset.ranks) if is_sampled else dataset.weights.sum()
-    deviance, n_parameters = 2 * estimates.loss, len(estimated)
+    deviance, n_parameters = 2 * estimates.loss, len(estimated) + n_deviations
     inference = Inference(
         errors="clustered" if tests.n_clusters else errors,
         weights=dataset.weight_kind,
@@ -92,12 +101,14 @@ def inference_of(estimates: Estimates, likelihood: Likelihood, dataset: Dataset)
         bic=None if is_sampled else deviance + float(np.log(n_cases)) * n_parameters,
         coefficients=coefficients,
         covariance=covariance.tolist(),
-        parallel_tests=[] if estimates.is_held else tests.of_parallel_slopes(),
+        parallel_tests=[] if estimates.is_held or n_deviations else tests.of_parallel_slopes(),
         column_tests=tests.of_terms(),
         ranks=ranks.tolist(),
         empty_cells=[*_empty_cells([*layout.location.blocks, *layout.scale.blocks], dataset)],
         n_incomplete=dataset.n_incomplete,
         covariance_root=root.tolist(),
+        pseudo_r2=None if is_sampled else max(0.0, round(1 - estimates.loss / null_loss, 12)),
+        fingerprints=fingerprints_of(dataset),
     )
     _warn_of_untested(inference)
     _warn_of_unestimated(inference)

@@ -65,11 +65,15 @@ class LogitFamily(LinearInFeatures):
         if not is_penalised:
             check_weights_are_known(dataset)
         encoder = self.rows.encoder("z")
-        blocks = dataset.blocks or main_effects(dataset, encoder)
+        blocks = (
+            dataset.blocks
+            if dataset.blocks or self.settings.formula
+            else main_effects(dataset, encoder)
+        )
         present = np.flatnonzero(np.bincount(dataset.ranks))  # only levels with rows are fitted
-        layout = _layout(list(blocks), dataset, len(present) - 1, is_penalised)
+        layout = layout_of(list(blocks), dataset, len(present) - 1, is_penalised)
 
-        design, ranks = _design(layout), present.searchsorted(dataset.ranks).astype(np.int32)
+        design, ranks = design_of(layout), present.searchsorted(dataset.ranks).astype(np.int32)
         problem = Problem(ranks, dataset.weights, len(present), penalty=Penalty(1 / C))
         # A rough fit can stop before the row of a far value is certain.
         is_delicate = layout.basis.is_changed.any() or layout.location.has_strays
@@ -86,7 +90,8 @@ class LogitFamily(LinearInFeatures):
                 assert maximum.likelihood is not None
                 fitted, loss = maximum.solution.coef, maximum.solution.objective
                 estimates = Estimates(layout, fitted, loss, maximum.is_separated, maximum.is_held)
-                inference = inference_of(estimates, maximum.likelihood, dataset)
+                null_loss = null_loss_of(design, problem, maximiser.link, workers)
+                inference = inference_of(estimates, maximum.likelihood, dataset, null_loss)
         if maximum.is_held and not is_rough:
             warn(
                 "The nominal terms would make the thresholds cross, which would give some rows a "
@@ -95,15 +100,15 @@ class LogitFamily(LinearInFeatures):
                 "categories."
             )
 
-        coefficients = _by_feature(layout, maximum.solution.coef, design, present)
-        model, scores = _model_and_scores(layout, coefficients)
+        coefficients = by_feature(layout, maximum.solution.coef, design, present)
+        model, scores = model_and_scores(layout, coefficients)
         hyperparameters = {} if is_penalised else {"alpha": 0.0}
         record = Training(hyperparameters=hyperparameters, inference=inference)
         kept_blocks = tuple(blocks) if has_inference else ()
         return Fit(encoder, model, maximum.solution, record, scores, blocks=kept_blocks)
 
 
-def _layout(
+def layout_of(
     blocks: list[Block], dataset: Dataset, n_boundaries: int, is_penalised: bool
 ) -> Parameters:
     """The centred features of the model, and which of them have an estimate."""
@@ -119,7 +124,7 @@ def _layout(
     return layout
 
 
-def _design(layout: Parameters) -> LinkDesign:
+def design_of(layout: Parameters) -> LinkDesign:
     location, scale, offset = layout.location, layout.scale, layout.offset
     X, kept = layout.basis.X, np.append(layout.score, layout.nominal)
     if not np.array_equal(kept, np.arange(location.width)):
@@ -130,6 +135,17 @@ def _design(layout: Parameters) -> LinkDesign:
         S = S + scale.from_zero[layout.spread]
         offsets = location.X[:, offset] @ location.sizes[offset]
     return LinkDesign(X, len(layout.nominal), S, offsets)
+
+
+def null_loss_of(design: LinkDesign, problem: Problem, link: Link, workers: Workers) -> float:
+    """The least negative log-likelihood of the model that has only thresholds and any offsets."""
+    if design.offsets is None:
+        return float(-problem.totals @ np.log(problem.totals / problem.totals.sum()))
+    no_features = np.empty((len(design.X), 0))
+    null_design = LinkDesign(no_features, 0, no_features, design.offsets)
+    maximiser = _Maximiser(null_design, problem, link, workers, None)
+    budget = Budget(_EXACT_TOL, _EXACT_ITERATIONS)
+    return maximiser.maximum(budget, has_inference=False, is_rough=False).solution.objective
 
 
 class _Maximum(NamedTuple):
@@ -247,7 +263,7 @@ class _Coefficients(NamedTuple):
     log_spread: Floats
 
 
-def _by_feature(
+def by_feature(
     layout: Parameters, fitted: Floats, design: LinkDesign, present: Indices
 ) -> _Coefficients:
     """Spread the fitted parameters over all features and levels. `present` are those with rows."""
@@ -271,7 +287,7 @@ def _by_feature(
     return _Coefficients(coef, thresholds, shifts[nearest], log_spread)
 
 
-def _model_and_scores(
+def model_and_scores(
     layout: Parameters, coefficients: _Coefficients
 ) -> tuple[ThresholdModel, Floats]:
     """The coefficients as terms, and the training rows' scores."""

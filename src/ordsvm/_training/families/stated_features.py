@@ -24,8 +24,8 @@ _Tables = dict[tuple[Any, ...], Any]
 
 
 def check_size(blocks: Sequence[Block], most: int, taker: str) -> None:
-    widest = max(blocks, key=lambda block: block.width)
     if (width := sum(block.width for block in blocks)) > most:
+        widest = max(blocks, key=lambda block: block.width)
         raise InputError(
             f"The columns make {width:,} features, but {taker} takes at most {most:,}. Leave some "
             f"out: the widest is {quoted(widest.term)}."
