@@ -48,6 +48,10 @@ class Link(ABC):
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         """log F′(z), and its slope."""
 
+    @abstractmethod
+    def log_density_curvature(self, z: Floats) -> Floats:
+        """The second derivative of log F′(z)."""
+
     @property
     def median(self) -> float:
         return float(self.quantile(1, 1))
@@ -136,6 +140,9 @@ class Logit(Link):
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         return np.add(*self.log_tails(z)), -np.tanh(z / 2)
 
+    def log_density_curvature(self, z: Floats) -> Floats:
+        return np.asarray(np.tanh(z / 2) ** 2 - 1) / 2
+
     def log_probabilities(self, scores: Floats, cuts: Floats) -> Floats:
         # The rows lie along the last axis, since NumPy is slow to loop over a few levels.
         cuts = np.atleast_2d(cuts).T
@@ -180,6 +187,9 @@ class Probit(Link):
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         return -(z * z + np.log(2 * np.pi)) / 2, -z
 
+    def log_density_curvature(self, z: Floats) -> Floats:
+        return np.full_like(z, -1.0)
+
 
 class Cloglog(Link):
     """F(z) = 1 − exp(−exp(z)), which gives proportional hazards."""
@@ -203,6 +213,9 @@ class Cloglog(Link):
         hazard = np.exp(np.minimum(z, 700))
         return z - hazard, 1 - hazard
 
+    def log_density_curvature(self, z: Floats) -> Floats:
+        return -np.exp(np.minimum(z, 700))
+
 
 class Mirrored(Link):
     """The link of the reversed scale: F(z) = 1 − G(−z)."""
@@ -225,6 +238,9 @@ class Mirrored(Link):
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         log_density, slope = self._link.log_density(-z)
         return log_density, -slope
+
+    def log_density_curvature(self, z: Floats) -> Floats:
+        return self._link.log_density_curvature(-z)
 
 
 LOGIT = Logit()

@@ -2,6 +2,7 @@
 //
 // A row whose cuts less its score are l and u has the probability σ(u) σ(−l) (1 − exp(l − u)). The
 // last factor depends on the thresholds alone, so a pass needs only the *tails* σ(l) and σ(−u).
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -188,10 +189,59 @@ Out<double> logit_slopes(const InOut<double, 3>& margins, const In<double>& cost
     return losses.array(n_models);
 }
 
+// Returns seven terms for each row, times its cost, with the shape (7, padded rows): its loss; the
+// loss's slopes in the lower and the upper cut; their derivatives in the score; and their second
+// derivatives. `cuts` must rise, from −∞ to ∞.
+Out<double> logit_row_terms(const In<double>& cuts, const In<std::int32_t>& ranks,
+                            const In<double>& scores, const In<double>& costs) {
+    constexpr Index kTerms = 7;
+    const Index n = length(ranks), n_levels = length(cuts) - 1, padded = round_up(n, kLanes);
+    require(length(scores) == n && length(costs) == n, "each row needs a score and a cost");
+    require(n_levels > 0, "a level needs two cuts");
+    require_below(ranks, n_levels);
+    Buffer<double> terms(kTerms * padded);
+    without_gil([&] {
+        // The factor 1 − exp(l − u) adds the same loss and slope to every row of a level.
+        const double* edges = cuts.data();
+        std::vector<double> width_losses(n_levels), width_slopes(n_levels);
+        for (Index level = 0; level < n_levels; ++level) {
+            const double width = edges[level + 1] - edges[level];
+            width_losses[level] = -std::log(-std::expm1(-width));
+            width_slopes[level] = 1 / std::expm1(width);
+        }
+        for (Index i = 0; i < n; i += kLanes) {
+            Doubles lower{}, upper{}, width_loss{}, width_slope{};
+            unrolled<kLanes>([&](Index lane) {
+                const Index rank = ranks.data()[std::min(i + lane, n - 1)];
+                lower[lane] = edges[rank];
+                upper[lane] = edges[rank + 1];
+                width_loss[lane] = width_losses[rank];
+                width_slope[lane] = width_slopes[rank];
+            });
+            const Doubles score = load_doubles(scores.data() + i, n - i);
+            const Doubles cost = load_doubles(costs.data() + i, n - i);
+            const Tails tails(lower - score, score - upper);
+            const Doubles lower_density = tails.below * (1 - tails.below);
+            const Doubles upper_density = tails.above * (1 - tails.above);
+            const std::array<Doubles, kTerms> row = {tails.loss + width_loss,
+                                                     tails.below + width_slope,
+                                                     -tails.above - width_slope,
+                                                     -lower_density,
+                                                     -upper_density,
+                                                     lower_density * (1 - 2 * tails.below),
+                                                     upper_density * (2 * tails.above - 1)};
+            unrolled<kTerms>(
+                [&](Index term) { store(&terms[term * padded + i], cost * row[term]); });
+        }
+    });
+    return terms.array(kTerms, padded);
+}
+
 }  // namespace
 
 void bind_logit(nb::module_& module) {
     module.def("logit_sweep", logit_sweep).def("logit_table", logit_table);
+    module.def("logit_row_terms", logit_row_terms);
     module.def("logit_slopes", logit_slopes, "margins"_a.noconvert(), "costs"_a);
 }
 

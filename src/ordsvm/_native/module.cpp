@@ -21,4 +21,5 @@ NB_MODULE(ORDSVM_MODULE, module) {  // NOLINT: the macro is nanobind's
     ordsvm::bind_mixture(module);
     ordsvm::bind_csv_lines(module);
     ordsvm::bind_curves(module);
+    ordsvm::bind_elimination(module);
 }

@@ -22,5 +22,6 @@ void bind_grids(nanobind::module_& module);
 void bind_mixture(nanobind::module_& module);
 void bind_csv_lines(nanobind::module_& module);
 void bind_curves(nanobind::module_& module);
+void bind_elimination(const nanobind::module_& module);
 
 }  // namespace ordsvm

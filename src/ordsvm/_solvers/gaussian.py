@@ -48,6 +48,24 @@ def quadratic_form(vector: Floats, covariance: Floats) -> float | None:
     return None
 
 
+def under_hypothesis(optimum: Floats, inverse: Floats, contrasts: Floats) -> tuple[Floats, Floats]:
+    """Return a quadratic loss's optimum and inverse Hessian where the `contrasts` are held at zero.
+
+    The contrasts are orthonormal rows.
+    """
+    if not len(contrasts):
+        return optimum, inverse
+    covariances = contrasts @ inverse
+    shift = covariances.T @ inverse_of(covariances @ contrasts.T)
+    near = optimum - shift @ (contrasts @ optimum)
+    restricted_inverse = inverse - shift @ covariances
+    # Rounding must not let a descent leave the hypothesis.
+    near -= contrasts.T @ (contrasts @ near)
+    restricted_inverse -= contrasts.T @ (contrasts @ restricted_inverse)
+    restricted_inverse -= restricted_inverse @ contrasts.T @ contrasts
+    return near, restricted_inverse
+
+
 def degrees_of_freedom(curvatures: Floats, prior_precisions: float | Floats) -> Floats:
     """Return the share of each weight that the data determine, from the Hessian's diagonal.
 

@@ -1,6 +1,6 @@
 """A cumulative link model's likelihood near its maximum: covariances, and tests of terms."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from ordsvm._records import Floats, Indices
-from ordsvm._solvers.gaussian import inverse_of, quadratic_form
+from ordsvm._solvers.bfgs import Minimiser, bfgs
+from ordsvm._solvers.gaussian import inverse_of, quadratic_form, under_hypothesis
 from ordsvm._solvers.linear.link_rows import (
     Grams,
     LinkRows,
@@ -16,10 +17,6 @@ from ordsvm._solvers.linear.link_rows import (
     assemble_gradient,
     assemble_matrix,
 )
-
-# A minimiser yields models, is sent each one's loss and gradient, and returns the least loss and
-# its model. It is a generator so that several can share each pass over the rows.
-Minimiser = Generator[Floats, tuple[float, Floats], tuple[float, Floats] | None]
 
 _MOST_HESSIANS = 30
 _MOST_MODELS_AT_ONCE, _MOST_CELLS_AT_ONCE = 32, 4e6
@@ -52,7 +49,7 @@ class Likelihood:
             allowed = tol * (likelihood.loss + 1e-4 * rows.totals.sum())
             if gradient @ inverse @ gradient / 2 <= allowed:
                 return likelihood, True
-            minimiser = _bfgs(start, inverse, allowed / 100, most_steps=15)
+            minimiser = bfgs(start, inverse, allowed / 100, most_steps=15)
             (minimum,) = _minima(rows, rows.maps(), [minimiser], strengths)
             if minimum is None or (minimum[1] == start).all():
                 break
@@ -88,18 +85,10 @@ class Likelihood:
         null_model[rows.d : rows.d + rows.n_boundaries] = cuts
 
         def minimiser(contrasts: Floats) -> Minimiser:
-            # Start from the quadratic model's optimum under the hypothesis.
-            covariances = contrasts @ self.inverse
-            shift = covariances.T @ inverse_of(covariances @ contrasts.T)
-            near = self.fitted - shift @ (contrasts @ self.fitted)
-            restricted_inverse = self.inverse - shift @ covariances
-            # Rounding must not let the descent leave the hypothesis.
-            near -= contrasts.T @ (contrasts @ near)
-            restricted_inverse -= contrasts.T @ (contrasts @ restricted_inverse)
-            restricted_inverse -= restricted_inverse @ contrasts.T @ contrasts
-            minimum = yield from _bfgs(near, restricted_inverse, 1e-5, best=self.loss)
+            near, restricted_inverse = under_hypothesis(self.fitted, self.inverse, contrasts)
+            minimum = yield from bfgs(near, restricted_inverse, 1e-5, best=self.loss)
             if minimum is None:
-                minimum = yield from _bfgs(null_model, restricted_inverse, 1e-5, best=self.loss)
+                minimum = yield from bfgs(null_model, restricted_inverse, 1e-5, best=self.loss)
             return minimum
 
         minima = _in_batches(rows, rows.maps(), rows.size, list(map(minimiser, hypotheses)))
@@ -133,7 +122,7 @@ class Likelihood:
             free = np.append(np.arange(n_fitted), extra_slopes)
             inverse = np.zeros((size, size))
             inverse[np.ix_(free, free)] = inverse_of(hessian[np.ix_(free, free)])
-            return (yield from _bfgs(start, inverse, 1e-7 + 1e-10 * self.loss))
+            return (yield from bfgs(start, inverse, 1e-7 + 1e-10 * self.loss))
 
         minima = _in_batches(self.rows, maps, size, list(map(minimiser, feature_sets)))
         losses = [self._valid_loss(minimum, maps) for minimum in minima]
@@ -254,40 +243,3 @@ def _minima(
                 minima[minimiser] = end.value
                 del next_models[minimiser]
     return [minima[minimiser] for minimiser in minimisers]
-
-
-def _bfgs(
-    model: Floats, inverse: Floats, tol: float, best: float = np.inf, most_steps: int | None = None
-) -> Minimiser:
-    """Minimise by BFGS, starting from an approximate inverse Hessian.
-
-    A loss far above the `best` needs fewer digits. The result is None if the start is impossible.
-    If the search does not converge it is None too, or with `most_steps` the last point.
-    """
-    loss, gradient = yield model
-    if not np.isfinite(loss):
-        return None
-    for _ in range(most_steps or 200):
-        step = -inverse @ gradient
-        gain = -float(gradient @ step) / 2
-        if gain < tol * max(1, loss - best):
-            return loss - gain, model
-
-        # Halve the step until the loss does not rise.
-        for _ in range(40):
-            new_loss, new_gradient = yield model + step
-            if new_loss <= loss * (1 + 1e-15) and np.isfinite(new_gradient).all():
-                break
-            step /= 2
-        else:
-            break
-
-        # Update the inverse Hessian, if the step showed positive curvature.
-        change = new_gradient - gradient
-        curvature = step @ change
-        if curvature > 0:
-            image = inverse @ change
-            half = np.outer((1 + change @ image / curvature) / 2 * step - image, step / curvature)
-            inverse = inverse + half + half.T
-        model, loss, gradient = model + step, new_loss, new_gradient
-    return (loss, model) if most_steps and np.isfinite(loss) else None

@@ -1,0 +1,1 @@
+"""Cumulative link models with random intercepts, fitted by their marginal likelihood."""
