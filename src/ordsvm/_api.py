@@ -158,6 +158,9 @@ class Model:
 
         With `intervals`, a model that has a `coef_table` gives a line for each row and level:
         `row`, `level`, `estimate`, `std_error`, `low_95` and `high_95`.
+
+        With random intercepts, a row's probabilities are those at its group's mode, and its errors
+        include that of the mode. A new or blank group gives those of a typical group, at zero.
         """
         rows = self._read(table, reading)
         parsed, index = self._fitted.parse(rows), _row_labels(table, rows)
@@ -316,12 +319,14 @@ class Model:
         ----------
         kind : str
             "scores", "calibration", "confusion", "counts", "roc", "cap" and "segments" need the
-            target. "importance", "effect", "drift" and "periods" do not.
+            target. "importance", "effect", "drift" and "periods" do not. "random_effects" is the
+            caterpillar plot of a model with random intercepts, and takes no table.
         table : path or frame, default=None
             By default the held-out rows or, for "importance" and "effect", the training rows,
             which only a model from `train` still has.
         column : str, default=None
-            For "effect". By default the one that matters most.
+            For "effect". By default the one that matters most. For "random_effects" it names
+            the grouping factor, by default the first.
         **options
             Those of `evaluate` or `drift`, such as `weight`. "segments" and "periods" need `by`.
         """
@@ -391,12 +396,26 @@ class Model:
 
         Only a fit with no penalty has them: a formula, or `C=float("inf")`. `reference` gives, by
         column, the category that the others are against; by default the first. The frame's
-        `attrs["covariance"]` matches its rows, and `training["inference"]` has the likelihood and
-        the tests of terms and of parallel slopes.
+        `attrs["covariance"]` matches its rows, and `training["inference"]` has the likelihood,
+        McFadden's R² as "pseudo_r2", and the tests of terms and of parallel slopes.
+
+        With random intercepts, an estimate compares rows of the same group, and
+        `training["inference"]["random"]` has each grouping factor's standard deviation.
         """
         from ordsvm._reports.coefficients import coef_table
 
         return coef_table(self._fitted, reference or {})
+
+    def random_effects(self) -> pd.DataFrame:
+        """The random intercepts of a formula such as `rating ~ age + (1 | school)`.
+
+        There is a line for each group. `group` names its factor, and `value` the group itself.
+        `estimate` is the conditional mode of its intercept, and `std_error` the conditional
+        standard deviation. `plot("random_effects")` draws them.
+        """
+        from ordsvm._reports.random_effects import random_effects
+
+        return random_effects(self._fitted)
 
     def marginal_effects(
         self,
@@ -411,6 +430,10 @@ class Model:
         `high_95`. A category is set against its reference, and a number's effect is the slope.
         `weight` is by default the column that training had, if this table has it too. The model
         must have a `coef_table`.
+
+        With random intercepts the effects are conditional: they are the mean changes in
+        `predict_proba`, with each row at its group's mode, or at zero for a new or blank group.
+        Their errors take the modes as given.
         """
         from ordsvm._reports.marginal import marginal_effects
         from ordsvm._reports.new_rows import weighted_rows
@@ -428,6 +451,10 @@ class Model:
 
         It prints as text, shows as HTML in a notebook, and has `to_markdown()` and `to_latex()`.
         `names` head the models' columns, and `reference` is as in `coef_table`.
+
+        Each model gets a likelihood-ratio test against the nearest earlier one that is nested in
+        it, or in which it is nested, if both were fitted to the same rows. A note says why a model
+        has no test.
         """
         from ordsvm._reports.summary import summary
 

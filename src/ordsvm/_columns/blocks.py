@@ -19,7 +19,7 @@ from ordsvm._columns.transforms import (
     Standardize,
     Transform,
 )
-from ordsvm._columns.values import Numbers, Parsed
+from ordsvm._columns.values import Numbers, Parsed, count_rows
 from ordsvm._records import Finite, Floats, Indices, Record, require
 
 MOST_FACTORS = 8  # in one interaction
@@ -120,7 +120,7 @@ def crossed(factors: Sequence[Any], parsed: Parsed) -> tuple[Indices, Floats]:
 
     Both arrays have one line for each row. In the indices, the last factor runs fastest.
     """
-    n_rows = len(next(iter(parsed.values())))
+    n_rows = count_rows(parsed)
     indices, products = np.zeros((n_rows, 1), np.intp), np.ones((n_rows, 1))
     for factor in factors:
         factor_indices, factor_values = _features_of_factor(factor, parsed[factor.column])
@@ -202,7 +202,12 @@ def spans_of(blocks: Sequence[Block]) -> list[tuple[Block, slice]]:
 
 
 def dense_features(blocks: Sequence[Block], parsed: Parsed) -> Floats:
-    X = np.zeros((len(next(iter(parsed.values()))), sum(block.width for block in blocks)))
+    X = np.zeros((count_rows(parsed), sum(block.width for block in blocks)))
     for block, span in spans_of(blocks):
         block.fill(parsed, X[:, span])
     return X
+
+
+def features_in_own_units(blocks: Sequence[Block], parsed: Parsed) -> Floats:
+    scales, centres = np.hstack([np.empty((2, 0)), *(block.units for block in blocks)])
+    return np.asarray(dense_features(blocks, parsed) * scales + centres)

@@ -17,7 +17,7 @@ from ordsvm._columns.binning import Intervals
 from ordsvm._columns.columns import parse_new
 from ordsvm._columns.roles.role import Column
 from ordsvm._columns.transforms import MultiHot, OneHot
-from ordsvm._columns.values import Categories, Numbers, Parsed, Values, count_rows
+from ordsvm._columns.values import Categories, Numbers, Parsed, Values, count_rows, with_row_count
 from ordsvm._io.read import read_table
 from ordsvm._model.policy import ENDS
 from ordsvm._model.profile import Profile
@@ -199,12 +199,13 @@ def _probe_rows(fitted: ThresholdModel, profile: Profile | None) -> Parsed:
     }
     n_rows = _FEWEST_PROBE_ROWS
     if not any(isinstance(term, KernelSum) for term in fitted.all_terms):
-        n_rows = max(n_rows, *map(len, values_by_column.values()))
+        n_rows = max([n_rows, *map(len, values_by_column.values())])
     random = np.random.default_rng(0)
-    return {
+    probes = {
         name: values[random.permutation(n_rows) * len(values) // n_rows]
         for name, values in values_by_column.items()
     }
+    return with_row_count(probes, n_rows)
 
 
 def _probe_values(column: Column, terms: Sequence[Term], profile: Profile | None) -> Values:

@@ -1,6 +1,5 @@
 """An unpenalised model's estimates and tests, against any reference categories, as tables."""
 
-import math
 import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,6 +13,7 @@ from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.training_record import Coefficient, Feature, Inference, Test, wald_columns
 from ordsvm._records import Floats
 from ordsvm._reports.document import Block, TextTable, Verbatim
+from ordsvm._reports.random_effects import factors_table
 from ordsvm._reports.wording import WEIGHT_KINDS, number, p_value
 
 NO_INFERENCE = (
@@ -26,7 +26,6 @@ _STATUS_NOTES = {
 }
 _NOT_ESTIMABLE = ("collinear", "separated", "empty")
 _SIGNIFICANCE_LEVEL = 0.05
-_STAR_LEVELS = (0.05, 0.01, 0.001)
 _LARGEST_EXPONENT = 700  # A larger one overflows.
 
 _References = Mapping[str, Feature]  # Each variable's reference category, as its feature.
@@ -243,6 +242,7 @@ def inference_blocks(fitted: FittedModel, reference: Mapping[str, Any]) -> list[
     inference = inference_of(fitted)
     tables = [
         _estimates_table(fitted, reference),
+        factors_table(fitted),
         _tests_table(
             "Tests of each term",
             inference.column_tests,
@@ -268,7 +268,7 @@ def _estimates_table(fitted: FittedModel, reference: Mapping[str, Any]) -> TextT
         "low_95": ("95% from", "z.4g"),
         "high_95": ("to", "z.4g"),
     }
-    if "odds_ratio" in frame:
+    if "odds_ratio" in frame and frame["odds_ratio"].notna().any():
         columns["odds_ratio"] = "Odds ratio", ".4g"
     rows = []
     for line in frame.itertuples():
@@ -284,6 +284,8 @@ def _estimates_table(fitted: FittedModel, reference: Mapping[str, Any]) -> TextT
 def _about_the_fit(fitted: FittedModel, inference: Inference) -> str:
     threshold = "threshold + Σ its own estimate × value" if fitted.shifts else "threshold"
     margin = f"{threshold} − Σ estimate × value"
+    if inference.random:
+        margin += " − the groups' intercepts"
     if fitted.spread:
         margin = f"({margin}) / exp(Σ scale estimate × value)"
     about_errors = {
@@ -296,6 +298,8 @@ def _about_the_fit(fitted: FittedModel, inference: Inference) -> str:
         f"n = {inference.n:,.10g}.",
         f"Errors {about_errors[inference.errors]}.",
     ]
+    if inference.random:
+        sentences.insert(1, "An estimate compares rows of the same group.")
     if about_weights := WEIGHT_KINDS.get(inference.weights or ""):
         sentences.append(about_weights)
     if inference.log_likelihood is not None:
@@ -303,9 +307,21 @@ def _about_the_fit(fitted: FittedModel, inference: Inference) -> str:
             f"Log-likelihood {inference.log_likelihood:.3f}, AIC {inference.aic:.2f}, BIC "
             f"{inference.bic:.2f}."
         )
+    if null_model := null_model_name([fitted]):
+        sentences.append(f"McFadden's R² is {inference.pseudo_r2:.4f}, against {null_model}.")
     if inference.n_incomplete:
         sentences.append(f"Left out {counted(inference.n_incomplete, 'row')} with a missing value.")
     return " ".join(sentences)
+
+
+def null_model_name(models: Sequence[FittedModel]) -> str:
+    """What the models' R² is measured against, or nothing if none has an R²."""
+    fits = [inference_of(fitted) for fitted in models]
+    if all(fit.pseudo_r2 is None for fit in fits):
+        return ""
+    has_offset = any(block.part == "offset" for fitted in models for block in fitted.blocks)
+    name = "the thresholds and offsets alone" if has_offset else "the thresholds alone"
+    return f"{name}, with no random intercepts" if any(fit.random for fit in fits) else name
 
 
 def _tests_table(title: str, tests: Sequence[Test], note: str) -> TextTable:
@@ -359,70 +375,3 @@ def _non_parallel_terms(tests: Sequence[Test]) -> list[str]:
     if not failed and fails(of_all):  # It can fail where no single term does.
         failed = [min(of_terms, key=lambda test: test.p_value or 1)]
     return [str(test.column) for test in failed]
-
-
-def side_by_side(
-    models: Sequence[FittedModel], names: Sequence[str], reference: Mapping[str, Any]
-) -> TextTable:
-    """The table for a paper: a column for each model, with stars and standard errors."""
-    if len(names) != len(models):
-        raise InputError(f"There are {len(models)} models, but {len(names)} names.")
-    cells_by_model = [
-        {
-            line.Index: _starred(line)
-            for line in coef_table(fitted, _references_for(fitted, models, reference)).itertuples()
-        }
-        for fitted in models
-    ]
-    fits = [inference_of(fitted) for fitted in models]
-    positions = {
-        coefficient.name: _position_in_paper(coefficient)
-        for fit in fits
-        for coefficient in fit.coefficients
-    }
-    terms = dict.fromkeys(term for cells in cells_by_model for term in cells)
-    rows = [
-        [term, *(cells.get(term, "") for cells in cells_by_model)]
-        for term in sorted(terms, key=positions.__getitem__)
-    ]
-    facts = {
-        "Link": [fitted.link for fitted in models],
-        "Errors": [fit.errors for fit in fits],
-        "n": [f"{fit.n:,.10g}" for fit in fits],
-        "Incomplete rows": [f"{fit.n_incomplete:,}" if fit.n_incomplete else "" for fit in fits],
-        "Log-likelihood": [number(fit.log_likelihood, ".2f") for fit in fits],
-        "AIC": [number(fit.aic, ".2f") for fit in fits],
-        "BIC": [number(fit.bic, ".2f") for fit in fits],
-    }
-    rows += [[title, *cells] for title, cells in facts.items() if any(cells)]
-    stars = ", ".join(f"{'*' * count} p < {level}" for count, level in enumerate(_STAR_LEVELS, 1))
-    note = f"Standard errors in parentheses. {stars}."
-    return TextTable("", ["Term", *map(str, names)], rows, note)
-
-
-def _references_for(
-    fitted: FittedModel, models: Sequence[FittedModel], reference: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Those of this model's columns. One that no model has is kept too, so that it is refused."""
-    in_model = {fold(name) for name in fitted.names}
-    in_any_model = {fold(name) for model in models for name in model.names}
-    return {
-        column: category
-        for column, category in reference.items()
-        if fold(column) in in_model or fold(column) not in in_any_model
-    }
-
-
-def _position_in_paper(coefficient: Coefficient) -> int:
-    kind = coefficient.part or ("threshold" if coefficient.column is None else "slope")
-    return ("slope", "threshold", "nominal", "scale").index(kind)
-
-
-def _starred(line: Any) -> str:
-    if math.isnan(line.std_error):
-        return "not estimable"
-    # The error shows at least two digits, and the estimate has as many decimals.
-    decimals = max(3, 1 - math.floor(math.log10(line.std_error)))
-    spec = f"z.{decimals}f" if decimals <= 6 and abs(line.estimate) < 1e7 else ".2e"
-    stars = "*" * sum(line.p_value < level for level in _STAR_LEVELS)
-    return f"{line.estimate:{spec}}{stars} ({line.std_error:{spec}})"

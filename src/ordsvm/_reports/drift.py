@@ -253,7 +253,7 @@ def _score_and_columns(
 
     unrounded = fitted.unrounded_scores(parsed, scores, binned)
     score = score_drift(fitted, profile, unrounded, sample.take(binned))
-    return score, {name: column_drift(name, values) for name, values in parsed.items()}
+    return score, {name: column_drift(name, parsed[name]) for name in fitted.names}
 
 
 def score_drift(

@@ -108,7 +108,7 @@ Effect = CurveEffect | CategoryEffect | WordEffect
 
 def importance_shares(fitted: FittedModel, dataset: Dataset) -> dict[str, float]:
     """Each column's share of all that `explain` attributes to a sample of rows, largest first."""
-    n_rows = int(np.clip(_CELLS_TO_EXPLAIN // len(fitted.names), 40, 1000))
+    n_rows = int(np.clip(_CELLS_TO_EXPLAIN // max(len(fitted.names), 1), 40, 1000))
     by_column = importance(fitted, [dataset.take(_weighted_sample(dataset, n_rows)).values])
     return dict(by_column / (by_column.sum() or 1.0))
 

@@ -21,7 +21,7 @@ from msgspec import structs
 from ordsvm._columns.formats.cells import cell_texts
 from ordsvm._columns.levels import ranks_from_scores
 from ordsvm._columns.transforms import Tfidf
-from ordsvm._columns.values import Documents, Parsed
+from ordsvm._columns.values import Documents, Parsed, count_rows
 from ordsvm._errors import InputError, check_choice
 from ordsvm._io.table import Table
 from ordsvm._model.decision import MEDIAN
@@ -279,7 +279,7 @@ def importance(fitted: FittedModel, batches: Iterable[Parsed]) -> "pd.Series[flo
     totals, n_rows = np.zeros(len(fitted.names)), 0
     for parsed in batches:
         if fitted.margin.is_score:  # Then the rows' levels are not needed.
-            sources = np.zeros(len(parsed[fitted.names[0]]), np.intp)
+            sources = np.zeros(count_rows(parsed), np.intp)
         else:
             sources = fitted.margin.decide(parsed, fitted.policy.worse).sources
         totals += np.abs(_contributions(fitted, parsed, sources)).sum(axis=0)

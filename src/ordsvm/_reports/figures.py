@@ -34,6 +34,7 @@ from ordsvm._reports.effects import (
 )
 from ordsvm._reports.performance import Performance, RiskCurves, worse_and_better_levels
 from ordsvm._reports.plots import Plot
+from ordsvm._reports.random_effects import effects_by_factor
 from ordsvm._reports.sketches import as_svg
 from ordsvm._reports.wording import interval, level_names, shortened
 
@@ -82,6 +83,16 @@ class Figures:
     @cached_property
     def column_shares(self) -> dict[str, float]:
         return importance_shares(self.fitted, self._required_rows())
+
+    def random_effects(self, factor: Any = None) -> Plot:
+        """By default those of the first grouping factor."""
+        by_factor = effects_by_factor(self.fitted)
+        name = next(iter(by_factor)) if factor is None else str(factor)
+        if name not in by_factor:
+            raise InputError(
+                f"The model has no grouping factor {quoted(name)}, only {listed([*by_factor])}."
+            )
+        return plots.caterpillar(name, by_factor[name])
 
     def importance(self) -> Plot:
         percentages = {name: 100 * share for name, share in self.column_shares.items()}

@@ -31,7 +31,15 @@ if TYPE_CHECKING:
     from ordsvm._reports.plots import Plot
 
 _FIGURES_OF_PERFORMANCE = "scores", "calibration", "confusion", "counts", "roc", "cap"
-_FIGURES = (*_FIGURES_OF_PERFORMANCE, "segments", "importance", "effect", "drift", "periods")
+_FIGURES = (
+    *_FIGURES_OF_PERFORMANCE,
+    "segments",
+    "importance",
+    "effect",
+    "drift",
+    "periods",
+    "random_effects",
+)
 
 
 class Findings(dict[str, Any]):
@@ -161,13 +169,21 @@ def plot_of(
     from ordsvm._reports.figures import Figures
 
     check_choice(kind, "kind", _FIGURES)
-    if column is not None and kind != "effect":
-        raise InputError('Only the figure "effect" takes a column.')
+    if column is not None and kind not in ("effect", "random_effects"):
+        raise InputError('Only the figures "effect" and "random_effects" take a column.')
+    if kind in ("importance", "effect", "drift") and not fitted.names:
+        raise InputError(f'The model reads no column, so it has no figure "{kind}".')
     if kind in ("segments", "periods") and (table is None or not options.get("by")):
         raise InputError(f'The figure "{kind}" needs a table, and by= to name one of its columns.')
     if kind == "drift" and table is None:
         raise InputError('The figure "drift" needs a table of new rows.')
 
+    if kind == "random_effects":
+        if table is not None or options:
+            raise InputError(
+                'The figure "random_effects" comes from the model, and takes no table.'
+            )
+        return Figures(fitted).random_effects(column)
     if kind == "segments":
         return plots.segments(_evaluation(fitted, table, **options).details()["by"])
     if kind in ("drift", "periods"):

@@ -6,15 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
 from scipy.special import expit, logit
 
-from ordsvm._columns.blocks import Polynomials, dense_features
+from ordsvm._columns.blocks import Polynomials, features_in_own_units
 from ordsvm._columns.transforms import Missing, OneHot
-from ordsvm._columns.values import Categories, Dates, Numbers, Parsed
+from ordsvm._columns.values import Categories, Dates, Numbers, Parsed, count_rows
 from ordsvm._errors import InputError
 from ordsvm._io.text import counted, quoted
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.links import LINKS
+from ordsvm._model.terms import Lookup
+from ordsvm._model.terms.term import TermSums
 from ordsvm._model.training_record import wald_columns
 from ordsvm._records import Floats
 from ordsvm._reports.coefficients import features_without_rows, inference_of
@@ -31,22 +34,35 @@ _SHORT_STENCIL = {1: 1 / 2, -1: -1 / 2}
 _LONG_STENCIL = {1: 2 / 3, -1: -2 / 3, 2: -1 / 12, -2: 1 / 12}
 _FAR_FROM_ZERO = 30  # This is in usual distances between the column's values.
 
+_CONDITIONAL = (
+    "They are conditional on the groups, not averaged over all possible ones: a row's intercept is "
+    "its group's mode, or zero for a new or blank group."
+)
+_CONDITIONAL_EFFECTS = f"{_CONDITIONAL} The errors take the modes as given."
+_CONDITIONAL_PROBABILITIES = f"{_CONDITIONAL} A known group's errors include that of its mode."
+
 
 class _ProbabilityModel:
     """P(level ≤ k) = F((θ_k + W γ_k − X w − offset) / exp(S ζ)), and its gradient.
 
     X, W and S are the features of the score, of the thresholds and of the spread, in the columns'
-    own units. The estimates come in the order w, θ, γ, ζ.
+    own units. The estimates come in the order w, θ, γ, ζ. The modes of random intercepts count as
+    offsets, as they do in a prediction.
     """
 
     def __init__(self, fitted: FittedModel) -> None:
         self.inference, self._link = inference_of(fitted), LINKS[fitted.link]
-        if not fitted.blocks:
+        has_slopes = any(coefficient.column for coefficient in self.inference.coefficients)
+        if has_slopes and not fitted.blocks:
             raise InputError("This model file does not hold its features. Train again.")
         self._blocks = {
             part: [block for block in fitted.blocks if block.part == part]
             for part in ("score", "nominal", "scale", "offset")
         }
+        n_fixed_terms = len(fitted.terms) - len(self.inference.random)
+        self._random_terms = fitted.terms[n_fixed_terms:]
+        self._effects = fitted.training.random_effects or {}
+        self._modes = TermSums([self._random_terms])
         self.levels = fitted.scale.levels[self.inference.ranks]
         n_boundaries = len(self.levels) - 1
         n_slopes = sum(block.width for block in self._blocks["score"])
@@ -78,7 +94,7 @@ class _ProbabilityModel:
                     f"The model has no estimate for {quoted(category)} in column {quoted(name)}. "
                     "Correct such rows, or leave them out."
                 )
-        is_complete = np.ones(_n_rows(parsed), bool)
+        is_complete = np.ones(count_rows(parsed), bool)
         for name in self._required:
             is_complete &= ~parsed[name].is_missing
         return is_complete
@@ -97,9 +113,11 @@ class _ProbabilityModel:
 
     def _cumulative_sums(self, parsed: Parsed, weights: Floats) -> Floats:
         """The same for P(level ≤ k): shape (boundaries, 1 + estimates)."""
-        X, nominal, S, offsets = (_features(blocks, parsed) for blocks in self._blocks.values())
+        X, nominal, S, offsets = (
+            features_in_own_units(blocks, parsed) for blocks in self._blocks.values()
+        )
         spreads = np.exp(S @ self._zeta)[:, None]
-        scores = X @ self._w + offsets.sum(axis=1)
+        scores = X @ self._w + offsets.sum(axis=1) + self._modes(parsed)[0]
         margins = (self._theta + nominal @ self._gamma.T - scores[:, None]) / spreads
         # Beyond the training rows thresholds can cross. Predictions then put them in order.
         sources = margins.argsort(axis=1, kind="stable")
@@ -124,7 +142,7 @@ class _ProbabilityModel:
 
     def _in_empty_cell(self, parsed: Any) -> Any:
         """Whether each row has a combination of categories that no training row had."""
-        is_in_empty_cell = np.zeros(_n_rows(parsed), bool)
+        is_in_empty_cell = np.zeros(count_rows(parsed), bool)
         if not self.inference.empty_cells:
             return is_in_empty_cell
         labels = {
@@ -136,13 +154,30 @@ class _ProbabilityModel:
             is_in_empty_cell |= np.all(matches, axis=0)
         return is_in_empty_cell
 
-    def frame(self, sums: Floats) -> pd.DataFrame:
-        """A line for each row of `sums`. What rests on a separated estimate has no error."""
+    def mode_variances(self, parsed: Parsed) -> Floats:
+        """The sum of the conditional variances of each row's random intercepts."""
+        variances = np.zeros(count_rows(parsed))
+        for term, effects in zip(self._random_terms, self._effects.values(), strict=True):
+            by_group = np.square(effects.std_errors)
+            if isinstance(term, Lookup):  # It may also list categories that had no rows.
+                by_label = dict(zip(effects.labels, by_group, strict=True))
+                by_group = np.array([by_label.get(label, 0.0) for label in term.keys.labels])
+            variances += structs.replace(term, values=by_group).scores(parsed)
+        return variances
+
+    def frame(self, sums: Floats, score_variances: Floats | float = 0.0) -> pd.DataFrame:
+        """A line for each row of `sums`. What rests on a separated estimate has no error.
+
+        `score_variances` are those of each line's score, beyond what the estimates give it.
+        """
         inference, gradients = self.inference, sums[:, 1:]
         if inference.covariance_root:
             variances = ((gradients @ inference.covariance_root) ** 2).sum(axis=1)
         else:
             variances = np.einsum("ij,ij->i", gradients @ inference.covariance, gradients)
+        # To raise the score is to lower every threshold.
+        by_score = gradients[:, len(self._w) : len(self._w) + len(self._theta)].sum(axis=1)
+        variances += by_score**2 * score_variances
         errors = np.sqrt(np.maximum(variances, 1e-300))
         is_separated = [coefficient.status == "separated" for coefficient in inference.coefficients]
         errors[gradients[:, is_separated].any(axis=1)] = np.nan
@@ -150,16 +185,6 @@ class _ProbabilityModel:
         frame = frame[["estimate", "std_error", "low_95", "high_95"]]
         frame.insert(0, "level", np.tile(self.levels, len(sums) // len(self.levels)))
         return frame
-
-
-def _features(blocks: Any, parsed: Parsed) -> Floats:
-    """The blocks' features, in the columns' own units."""
-    scales, centres = np.hstack([np.empty((2, 0)), *(block.units for block in blocks)])
-    return np.asarray(dense_features(blocks, parsed) * scales + centres)
-
-
-def _n_rows(parsed: Parsed) -> int:
-    return len(next(iter(parsed.values())))
 
 
 def _take(parsed: Parsed, rows: Any) -> Parsed:
@@ -184,7 +209,10 @@ def marginal_effects(fitted: FittedModel, parsed: Parsed, weights: Floats) -> pd
     if not all_sums:
         raise InputError("The model has no number or category whose effect could be given.")
     estimates = model.frame(np.vstack(all_sums))
-    return pd.concat([pd.DataFrame(labels, columns=["column", "contrast"]), estimates], axis=1)
+    frame = pd.concat([pd.DataFrame(labels, columns=["column", "contrast"]), estimates], axis=1)
+    if model.inference.random:
+        frame.attrs["note"] = _CONDITIONAL_EFFECTS
+    return frame
 
 
 def _effects_of_column(
@@ -301,7 +329,8 @@ def probability_intervals(fitted: FittedModel, parsed: Parsed, labels: pd.Index)
     weights = np.where(model.are_complete(parsed), 1.0, np.nan)
     sums = [model.weighted_sums(_take(parsed, [row]), weights[[row]]) for row in range(len(labels))]
     no_sums = np.empty((0, 1 + len(model.inference.coefficients)))
-    frame = model.frame(np.vstack([no_sums, *sums]))
+    mode_variances = model.mode_variances(parsed).repeat(len(model.levels))
+    frame = model.frame(np.vstack([no_sums, *sums]), mode_variances)
     frame.insert(0, "row", labels.to_flat_index().repeat(len(model.levels)))
 
     estimates = fitted.predictions(parsed).probabilities()[:, model.inference.ranks].ravel()
@@ -309,9 +338,12 @@ def probability_intervals(fitted: FittedModel, parsed: Parsed, labels: pd.Index)
     logit_errors = frame.std_error.to_numpy() / (clipped * (1 - clipped))
     logits = wald_columns(logit(clipped), logit_errors, model.inference.df)
     low, high = expit(logits["low_95"]), expit(logits["high_95"])
-    return frame.assign(
+    frame = frame.assign(
         estimate=estimates, low_95=np.minimum(low, estimates), high_95=np.maximum(high, estimates)
     )
+    if model.inference.random:
+        frame.attrs["note"] = _CONDITIONAL_PROBABILITIES
+    return frame
 
 
 def probability_table(frame: pd.DataFrame) -> TextTable:
@@ -322,7 +354,8 @@ def probability_table(frame: pd.DataFrame) -> TextTable:
         [*map(str, line[:n_labels]), *(number(value, "z.4g") for value in line[n_labels:])]
         for line in frame.itertuples(index=False)
     ]
+    note = frame.attrs.get("note", "")
     if "contrast" in frame:
-        note = "The mean change in each level's probability."
+        note = f"The mean changes in each level's probability. {note}".strip()
         return TextTable("Average marginal effects", header, rows, note, n_labels)
-    return TextTable("Predicted probabilities", header, rows, "", n_labels)
+    return TextTable("Predicted probabilities", header, rows, note, n_labels)

@@ -67,9 +67,9 @@ class Overview:
         levels = [str(level) for level in dataset.scale.levels.tolist()]
         columns = {column.name: column.description for column in used}
         useless = {
-            name: "empty, constant, or an identifier"
-            for name in dataset.values
-            if name not in columns
+            column.name: "empty, constant, or an identifier"
+            for column in dataset.columns
+            if column.name not in columns
         }
         return cls(
             source=run.source,

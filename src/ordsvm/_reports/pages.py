@@ -33,6 +33,7 @@ from ordsvm._reports.figures import Figures, effects_section
 from ordsvm._reports.overview import Overview, Run, header_of, reading_section
 from ordsvm._reports.performance import Performance, held_out_measures
 from ordsvm._reports.plots import MOST_LEVELS_IN_DETAIL, Plot
+from ordsvm._reports.random_effects import about_held_out_groups, effects_by_factor
 from ordsvm._reports.result_tables import (
     Comparison,
     comparison_table,
@@ -61,6 +62,8 @@ def write_fit_report(path: Path, figures: Figures, overview: Overview, run: Run)
         verdict = _verdict_without_rows(fitted)
     if fitted.training.inference:
         sections += (Group([block], "section") for block in inference_blocks(fitted, {}))
+    if fitted.training.random_effects:
+        sections.append(_groups_section(figures))
     sections += _scorecard_sections(figures, performance.cutoffs() if performance else None)
     if figures.rows:
         sections.append(effects_section(figures, figures.rows))
@@ -90,7 +93,7 @@ def write_validation_report(
 
 
 def write_drift_report(path: Path, fitted: FittedModel, drift: Mapping[str, Any], run: Run) -> None:
-    plots_by_table = {"columns": plots.drift_by_column(drift)}
+    plots_by_table = {"columns": plots.drift_by_column(drift)} if drift["columns"] else {}
     if drift["by"]:
         plots_by_table["periods"] = plots.drift_by_period(drift)
     sections = [
@@ -197,6 +200,7 @@ def _verdict_of_fit(performance: Performance, measured: Mapping[str, Any]) -> li
     return [
         lead,
         summary.probability_verdict(performance),
+        about_held_out_groups(performance.fitted),
         summary.about_ids(measured),
         summary.about_repeats(measured),
         Group(cards, style="cards"),
@@ -354,6 +358,18 @@ def _shaded_confusion(performance: Performance) -> Block:
         rows.append(row)
     caption = Paragraph("Predicted level", style="above-matrix")
     return Group([caption, table(["True level", *names], rows)], style="matrix")
+
+
+def _groups_section(figures: Figures) -> Block:
+    images = [
+        figures.random_effects(name).image(f"The random intercepts of {name}, in order")
+        for name in effects_by_factor(figures.fitted)
+    ]
+    about = note(
+        "Each dot is the likeliest intercept of one group, which is drawn toward zero if the group "
+        "has few rows. An interval is coloured where it leaves out zero."
+    )
+    return section("groups", "How the groups differ", about, *images)
 
 
 def _scorecard_sections(

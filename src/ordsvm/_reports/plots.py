@@ -16,6 +16,7 @@ from matplotlib.font_manager import fontManager
 from matplotlib.ticker import PercentFormatter
 from rich.cells import cell_len
 
+from ordsvm._model.training_record import GroupEffects
 from ordsvm._records import Floats
 from ordsvm._reports.document import Image
 from ordsvm._reports.performance import Performance, RiskCurves
@@ -27,6 +28,8 @@ MOST_LEVELS_IN_DETAIL = 12
 _SCORE_BINS = 160
 _FEWEST_ROWS_FOR_A_DENSITY = 8
 _MOST_BARS = 20
+_Z_95 = 1.959964
+_MOST_NAMED_GROUPS, _MOST_DRAWN_GROUPS = 40, 400
 
 BLUE, ORANGE, PALE = "#2563a8", "#c2620f", "#e3e8ef"
 HISTOGRAM_GREY, _PALE_ORANGE = "#d5dce6", "#fbe9d5"
@@ -276,6 +279,37 @@ def bars_by_name(axes: Axes, values: Mapping[str, float], title: str) -> None:
     axes.axvline(0, color=GREY, lw=0.6)
     _name_ticks(axes.yaxis, names, most=_MOST_BARS, width=30)
     axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=title)
+    axes.grid(axis="x")
+
+
+@_deferred
+def caterpillar(axes: Axes, factor: str, effects: GroupEffects) -> None:
+    """Each group's mode and 95% interval, in order. Of very many, an even choice is drawn."""
+    n_groups, order = len(effects.modes), np.argsort(effects.modes, kind="stable")
+    n_drawn, is_named = min(n_groups, _MOST_DRAWN_GROUPS), n_groups <= _MOST_NAMED_GROUPS
+    positions = np.linspace(0, n_groups - 1, n_drawn).round().astype(int)
+    drawn = order[positions]
+    modes, errors = np.array(effects.modes)[drawn], np.array(effects.std_errors)[drawn]
+    low, high = modes - _Z_95 * errors, modes + _Z_95 * errors
+
+    _set_size(axes, 7.0, 1.1 + 0.2 * n_groups if is_named else 4.2)
+    colors = np.select([low > 0, high < 0], [BLUE, ORANGE], AXIS_GREY).tolist()
+    axes.axvline(0, color=GREY, lw=0.8)
+    ranks = positions if is_named else positions + 1
+    axes.hlines(ranks, low, high, colors, lw=1.5 if is_named else min(1.5, 160 / n_drawn))
+    axes.plot(modes, ranks, "o", color="#1f2933", ms=4 if is_named else 1.5)
+    title = shortened(factor, 40)
+    if is_named:
+        _name_ticks(axes.yaxis, [effects.labels[group] for group in drawn], n_groups, width=30)
+        axes.set_ylim(-0.7, n_groups - 0.3)
+    else:
+        axes.set_ylabel("Groups, from the lowest intercept")
+        axes.margins(y=0.02)
+        title += f": {n_groups:,} groups"
+        if n_drawn < n_groups:
+            title += f", of which {n_drawn} are drawn at even steps"
+    axes.set_title(title, parse_math=False, fontfamily=rcParams["font.family"])
+    axes.set_xlabel("Random intercept, with 95% interval")
     axes.grid(axis="x")
 
 

@@ -253,7 +253,7 @@ def drift_tables(fitted: FittedModel, drift: Result) -> dict[str, TextTable]:
 
 def _column_drift_table(title: str, columns: Sequence[tuple[str, Result]]) -> TextTable:
     """It shows the changes in score if the results have them."""
-    has_changes = "score_change" in columns[0][1]
+    has_changes = any("score_change" in column for _, column in columns)
     header = ["Column", "Shift", "New categories"]
     note = (
         "PSI is the population stability index over training's deciles. By custom, over 0.1 is "
@@ -313,7 +313,7 @@ def _period_drift_table(periods: Result) -> TextTable:
         alerts = [shortened(name) for name in period["alerts"][:_MOST_NAMED]]
         if len(period["alerts"]) > _MOST_NAMED:
             alerts.append("...")
-        leading_column = next(iter(period["columns"]))
+        leading_column = next(iter(period["columns"]), "")
         rows.append(
             [
                 label,

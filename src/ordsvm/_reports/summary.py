@@ -13,10 +13,11 @@ from ordsvm._reports.coefficients import (
     NO_INFERENCE,
     command_for_inference,
     inference_blocks,
-    side_by_side,
 )
 from ordsvm._reports.document import Block, Styled, Summary, Verbatim, as_html, strong, table
+from ordsvm._reports.paper_table import side_by_side
 from ordsvm._reports.performance import Performance, held_out_measures, held_out_performance
+from ordsvm._reports.random_effects import about_held_out_groups
 from ordsvm._reports.scorecard import points_blocks, points_blocks_after_fit, score_limits_table
 from ordsvm._reports.wording import MEASURES, interval
 
@@ -83,6 +84,7 @@ def fit_blocks(fitted: FittedModel, guesses: Mapping[str, str], source: str) -> 
     if performance := held_out_performance(fitted):
         yield measures_table(performance, measured.get("held_out_intervals"))
         yield Verbatim(probability_verdict(performance))
+        yield about_held_out_groups(fitted)
         yield Verbatim(about_ids(measured))
 
 
@@ -255,6 +257,7 @@ def held_out_blocks(fitted: FittedModel) -> Iterator[Block]:
         if name in metrics
     ]
     yield table(["On held-out rows", "Model"], rows)
+    yield about_held_out_groups(fitted)
     yield about_repeats(measured)
     if metrics and not rows:
         yield _NO_HELD_OUT_ROWS
