@@ -1,6 +1,9 @@
 """The null model, McFadden's R², and the tests between models. The values are from R's clm."""
 
+import math
 import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -54,14 +57,18 @@ def test_the_null_model_is_an_ordinary_model(poll, command):
     poll[:300].to_csv("t.csv", index=False)
     order = ",".join(ORDER)
     command(f"fit t.csv --formula 'poverty ~ 1' --order '{order}' -o m --report fit.html")
-    assert "McFadden's R² is 0.0000" in command("show m").out
+    assert "R² is 0.0000" in " ".join(command("show m").out.split())
     assert len(command("predict m t.csv").out.splitlines()) == 301
     for line in "evaluate m t.csv", "drift m t.csv --by gender":
         command(f"{line} --report page.html")
     command("explain m t.csv")
     command("export m -o m.sql")
-    assert "no column" not in Path("m.sql").read_text()
     model = ordsvm.load("m")
+    with closing(sqlite3.connect(":memory:")) as database:
+        poll[:2].to_sql("input", database)
+        database.create_function("exp", 1, math.exp)
+        exported = pd.read_sql(Path("m.sql").read_text(), database)
+    assert_allclose(exported.filter(regex="^p_"), model.predict_proba(poll[:2]))
     assert model.importance(poll).empty
     with pytest.raises(ordsvm.InputError, match="no number or category"):
         model.marginal_effects(poll)
