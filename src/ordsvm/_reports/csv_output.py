@@ -106,7 +106,7 @@ def _on_threads(jobs: Iterator[Job]) -> Pieces:
 
 def _spans(n_rows: int, cells_per_row: int) -> Iterator[slice]:
     """The rows of each job."""
-    step = 1 + _CELLS_PER_JOB // cells_per_row
+    step = 1 + _CELLS_PER_JOB // max(cells_per_row, 1)
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 

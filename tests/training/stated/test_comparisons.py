@@ -75,7 +75,10 @@ def test_the_null_model_is_an_ordinary_model(poll, command):
 
 
 def test_mcfaddens_r2_is_against_the_thresholds_and_offsets(poll):
-    plain, with_offset = fit(poll, "gender + age"), fit(poll, "gender + offset(age/100)", link="cloglog")
+    plain, with_offset = (
+        fit(poll, "gender + age"),
+        fit(poll, "gender + offset(age/100)", link="cloglog"),
+    )
     assert plain.training["inference"]["pseudo_r2"] == pytest.approx(0.00781741154)
     assert with_offset.training["inference"]["pseudo_r2"] == pytest.approx(0.000398137547, 1e-5)
     assert "thresholds and offsets alone" in with_offset.summary().to_markdown()

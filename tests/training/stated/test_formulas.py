@@ -59,7 +59,6 @@ def stated(formula="y ~ area * age", **options):
         ("y ~ area:offset(age)", "part of an interaction"),
         ("y ~ y + age", "target 'y' cannot"),
         ("log(y) ~ age", "must be one column"),
-        ("y ~ 1", "no column"),
         ("~ age", "Name the target"),
         ("y ~ " + "*".join("abcdefghijklmnopqrst"), "too many interactions"),
         ("y ~ (age + area)^wave", "must be a whole number"),
