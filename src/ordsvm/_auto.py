@@ -36,7 +36,7 @@ class AutoOrdinal(OrdinalClassifier):
         As in `train`.
     parallel, formula, nominal, scale
         As in `train`. A formula may leave out its left side, as in "~ region * age".
-    bins, max_columns, min_share, worse, device
+    bins, max_columns, min_share, worse, device, quadrature
         As in `train`.
     order, drop, roles, reading, group, time, weight_kind, verbose
         As in `train`. `group` and `time` name columns of X. An array's columns are "x0", "x1"
@@ -98,6 +98,7 @@ class AutoOrdinal(OrdinalClassifier):
         min_share: float | None = None,
         worse: str | None = None,
         device: str = "cpu",
+        quadrature: int = 1,
         random_state: int | None = 0,
         verbose: bool = False,
     ) -> None:
@@ -129,6 +130,7 @@ class AutoOrdinal(OrdinalClassifier):
         self.min_share = min_share
         self.worse = worse
         self.device = device
+        self.quadrature = quadrature
         self.random_state = random_state
         self.verbose = verbose
 

@@ -60,6 +60,7 @@ def train(
     min_share: float | None = None,
     worse: str | None = None,
     device: str = "cpu",
+    quadrature: int = 1,
     verbose: bool | None = None,
 ) -> Model:
     """Find and fit a model that predicts the column `target` from the table's other columns.
@@ -122,6 +123,7 @@ def train(
     formula : str, default=None
         The model's terms, as in R: "grade ~ region * age + ns(income, df=3)". Other columns are not
         read. With no `method`, `C` or `loss`, a stated model is the logit with no penalty.
+        "(1 | school)", "(1 | school/class)" and "(1 | rater:day)" add random intercepts.
     nominal, scale : list of str, default=()
         Columns that move each threshold on its own, or that change the spread, as in R's `clm`.
         An item may also be a function of a column, or a formula such as "~ a * b".
@@ -139,6 +141,9 @@ def train(
     device : {"cpu", "cuda"}, default="cpu"
         With "cuda" an NVIDIA GPU computes the kernel methods' sums, in training and when the
         returned model predicts. It needs the extra `cuda`. A saved model needs no GPU.
+    quadrature : int, default=1
+        The points of adaptive Gauss-Hermite quadrature, for a formula with one grouping factor.
+        One point is Laplace's approximation.
     verbose : bool, default=None
         Whether to show progress. By default only long work in a notebook does.
 

@@ -54,6 +54,14 @@ class Trained(Learner):
         return ordsvm.train(rows, "level", list(situation.levels), **options), None
 
 
+class Mixed(Trained):
+    """Its grouping columns are the ids. It has no roles to state, since the formula gives them."""
+
+    def fit(self, rows, situation):
+        options = situation.options | self.options | {"roles": None}
+        return ordsvm.train(rows, "level", list(situation.levels), **options), None
+
+
 class Converted(Learner):
     """A model from `Model.from_estimator`, of an estimator that takes raw columns."""
 
@@ -134,6 +142,8 @@ LEARNERS = {
     "OrdinalSVC": ConvertedFromNumbers(ordsvm.OrdinalSVC()),
     "OrdinalLogit": ConvertedFromNumbers(ordsvm.OrdinalLogit(link="loglog")),
     "ThresholdReduction": ConvertedFromNumbers(ordsvm.ThresholdReduction(LogisticRegression())),
+    "mixed": Mixed(formula="level ~ . + (1 | user)", drop=["item"], quadrature=3, **IDS),
+    "nested": Mixed(formula="level ~ . + (1 | user/item)", link="probit", **IDS),
 }
 
 

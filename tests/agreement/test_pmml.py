@@ -19,6 +19,8 @@ CELLS = [
     ("AutoOrdinal", "sampled_groups", "default"),
     ("OrdinalLogit", "counts", "cost"),
     ("logit", "moving_groups", "default"),
+    ("mixed", "counts", "cutoffs"),
+    ("nested", "two_levels", "default"),
     ("rbf", "sampled_groups", "default"),
 ]
 

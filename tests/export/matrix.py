@@ -290,6 +290,37 @@ for link in "logit", "probit", "cloglog", "loglog":
     add(f"far values: {link}", SQL, far_values, link)
 
 
+# Random intercepts
+
+
+def grouped(n, seed):
+    """A later seed brings new groups, and new combinations of known ones."""
+    random = np.random.default_rng(seed)
+    school, room, year = (random.integers(size + seed, size=n) for size in (12, 9, 8))
+    score = np.sin(school) + np.cos(school * room) + np.sin(3 * year) + random.logistic(size=n)
+    table = pd.DataFrame({"x": random.normal(size=n), "school": [f"O'Neil {k}" for k in school]})
+    return table.assign(room=room, year=2010.0 + year, y=np.digitize(score + table.x, [-1, 1]))
+
+
+def with_random_intercepts(formula, reasons):
+    model, rows = train(grouped(400, 0), formula=formula), grouped(80, 1).drop(columns="y")
+    rows.loc[::7, "school"], rows.loc[::9, "year"] = None, np.nan
+    model = model.configure(worse="low") if reasons else model
+    return Case(saved_and_loaded(model)._fitted, rows, reasons, tolerance=1e-8, is_varied=True)
+
+
+for name, arguments in {
+    "crossed": ("y ~ x + year + (1 | school) + (1 | year)", Reasons(2, None)),
+    "nested": ("y ~ x + year + (1 | school/room) + (1 | year:school)", None),
+}.items():
+    add(
+        f"random intercepts: {name}",
+        (*SQL, "sas", "onnx", "pmml"),
+        with_random_intercepts,
+        *arguments,
+    )
+
+
 # Stored cut-offs, costs, points and codes of reasons
 
 REASONS = {"income": ("R1", "It's <low>"), "age": "R2"}

@@ -152,6 +152,14 @@ def fit(
             help="The link function of --method logit: logit, probit, cloglog or loglog.",
         ),
     ] = "logit",
+    quadrature: Annotated[
+        int,
+        typer.Option(
+            metavar="N",
+            help="The points of adaptive quadrature, for a formula with one random intercept. One "
+            "point is Laplace's approximation.",
+        ),
+    ] = 1,
     device: Annotated[
         Device,
         typer.Option(help="Where the kernel methods compute: cpu, or cuda for an NVIDIA GPU."),

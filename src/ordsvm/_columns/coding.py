@@ -188,7 +188,7 @@ class _Coder:
         )
         if name not in self._one_hots:
             if not usual.n_ordered:
-                categories = _in_order(
+                categories = in_order(
                     {*present, *usual.categories}, self._dataset.orders.get(name, ())
                 )
                 usual = structs.replace(usual, categories=categories, omits_rare=False, is_id=False)
@@ -211,7 +211,7 @@ class _Coder:
         return keys
 
 
-def _in_order(categories: set[str], declared: Sequence[str]) -> tuple[str, ...]:
+def in_order(categories: set[str], declared: Sequence[str]) -> tuple[str, ...]:
     """In the column's own order, else numbers by value and words by alphabet. Missing is last."""
     indices = {
         label if label in categories else category_of(label): index

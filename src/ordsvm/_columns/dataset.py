@@ -19,6 +19,7 @@ from ordsvm._columns.cores import map_on_cores
 from ordsvm._columns.encoder import Encoder, summarise
 from ordsvm._columns.formats.text import read_categories, with_case_folded
 from ordsvm._columns.formula import Statement
+from ordsvm._columns.grouping import Grouping, groupings_of
 from ordsvm._columns.levels import LevelScale
 from ordsvm._columns.new_values import refuse_undefined
 from ordsvm._columns.roles.role import Column
@@ -63,6 +64,7 @@ class Dataset:
     orders: dict[str, list[str]] = field(default_factory=dict)  # of categorical columns
     uses: dict[str, str] = field(default_factory=dict)  # the column of the "weight" and "group"
     blocks: Sequence[Block] = ()  # the features of a stated model
+    groupings: Sequence[Grouping] = ()  # the factors of its random intercepts
     is_stated: bool = False  # by a formula, nominal or scale, or as a fit with no penalty
     n_incomplete: int = 0  # rows that a model with standard errors left out for a missing value
     # The table with those rows still in it, which new rows will resemble. `take` leaves it whole.
@@ -216,6 +218,8 @@ def _read_training_table(
     """
     variables = statement.variables if statement else []
     named = [*uses.besides_target, *(variable.column for variable in variables)]
+    if statement:
+        named += statement.grouping_columns
     table = read_table(source, wanted_for_training(uses.target, order, reading, named), reading)
     if statement:
         statement.check(table)
@@ -233,7 +237,10 @@ def _read_training_table(
 
     # The user's roles outrank the formula's, and those outrank the file format's.
     factors = {variable.column: "category" for variable in variables if variable.kind == "C"}
-    roles = {**table.reading.roles, **factors, **reading.roles}
+    # A grouping column that is also in a fixed term is read as that term would have it.
+    in_fixed_terms = {table.find(variable.column) for variable in variables}
+    ids = dict.fromkeys(in_formula - in_fixed_terms, "id")
+    roles = {**table.reading.roles, **ids, **factors, **reading.roles}
     roles = {table.find(name): role for name, role in roles.items()}
     table = replace(table, reading=replace(reading, roles=roles))
     _check_roles_of_uses(table, uses)
@@ -241,8 +248,10 @@ def _read_training_table(
 
 
 def _formula_columns(table: Table, statement: Statement | None) -> set[str]:
-    variables = statement.variables if statement else []
-    return {table.find(variable.column) for variable in variables}
+    if statement is None:
+        return set()
+    names = [*(variable.column for variable in statement.variables), *statement.grouping_columns]
+    return set(map(table.find, names))
 
 
 def _stated_order(table: Table, target: str, order: Any) -> Any:
@@ -318,7 +327,10 @@ def _complete_rows(
     table, parts = rows.table, statement.parts([*values]).values()
     used = {table.find(variable.column) for terms in parts for term in terms for variable in term}
     columns = {name: column for name, column in values.items() if name in used}
-    groups = {} if group is None else {table.find(group): read_categories(table, group)}
+    groups: dict[str, Values] = (
+        {} if group is None else {table.find(group): read_categories(table, group)}
+    )
+    groups |= {name: values[name] for name in map(table.find, statement.grouping_columns)}
     is_complete = _is_complete(table, columns, groups, rows.ranks)
     if is_complete.all():
         return rows, values
@@ -364,12 +376,16 @@ def _with_statement(dataset: Dataset, table: Table, statement: Statement) -> Dat
             refuse_undefined(table, name, variable.label, variable.steps, values)
     blocks = stated_blocks(statement, dataset, table.find)
     used = {transform.column for block in blocks for transform in block.transforms}
+    factors = [list(map(table.find, columns)) for columns in statement.grouping_factors]
+    groupings = groupings_of(factors, dataset, blocks)
+    used |= {transform.column for grouping in groupings for transform in grouping.transforms}
     used_values = {name: values for name, values in dataset.values.items() if name in used}
     if not used and statement.takes_every_column:
         check_width(dataset.encoder(), dataset)  # `y ~ .` is not meant as the null model.
     return replace(
         dataset,
         blocks=blocks,
+        groupings=groupings,
         columns=[column for column in dataset.columns if column.name in used],
         values=with_row_count(used_values, len(dataset.ranks)),
     )

@@ -15,6 +15,7 @@ from ordsvm._warning import warn
 Interaction = tuple[Variable, ...]  # one variable alone is a main effect
 
 _ANY_COLUMN = "\0"  # It stands for the columns of `.` until the table is read.
+_RANDOM = "random"  # the kind of the variable that stands for a random intercept
 _FORMULA_OR_CALL = re.compile(
     rf"\s*(~|(\w+::)?({'|'.join(map(re.escape, FUNCTION_NAMES))})\(.*\)\s*$)"
 )
@@ -28,7 +29,7 @@ _MOST_PRODUCTS = 100_000  # that one operator may work through
 _PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "%in%": 3, ":": 4, "^": 5, "**": 5}
 _TOKEN = re.compile(
     r"(?P<call>(?:\w+::)?[\w.]+\s*\(|\{)|(?P<number>\d+(?![\w.]))|(?P<name>`[^`]+`|[\w.]+)"
-    r"|(?P<sign>\*\*|%in%|\S)"
+    r"|(?P<sign>\*\*|%in%|\|\||\S)"
 )
 _BRACKET_OR_QUOTED = re.compile(r"""[(){}]|`[^`]*`|"[^"]*"|'[^']*'""")
 
@@ -54,7 +55,7 @@ class Statement:
     @cached_property
     def _sides(self) -> "_Sides":
         if self.formula is None:
-            return _Sides([], [], [], has_intercept=True)
+            return _Sides([], [], [], [], has_intercept=True)
         return _read_formula(self.formula, [_ANY_COLUMN])
 
     @cached_property
@@ -63,6 +64,15 @@ class Statement:
         if len(left) > 1 or any(len(term) > 1 or term[0].needs_numbers for term in left):
             raise InputError(f"The left of {quoted(self.formula)} must be one column, the target.")
         return left[0][0] if left else None
+
+    @property
+    def grouping_factors(self) -> list[tuple[str, ...]]:
+        """The columns of each random intercept. `(1 | a/b)` makes two: a, and a with b."""
+        return self._sides.grouping_factors
+
+    @property
+    def grouping_columns(self) -> list[str]:
+        return [*dict.fromkeys(name for factor in self.grouping_factors for name in factor)]
 
     def target(self, given: Any) -> str:
         """The target's name, from the formula or as it was `given`. The two must agree."""
@@ -76,7 +86,12 @@ class Statement:
         return self.response.column if self.response else str(given)
 
     def parts(self, columns: Sequence[str]) -> dict[str, list[Interaction]]:
-        """The terms of the "score", "nominal" and "scale". `columns` are those that `.` means."""
+        """The terms of the "score", "nominal" and "scale".
+
+        `.` means the `columns`, but for those that group a random intercept.
+        """
+        grouping = set(map(fold, self.grouping_columns))
+        columns = [name for name in columns if fold(name) not in grouping]
         score: list[Interaction] = [(Variable(name, name),) for name in columns]
         if self.formula is not None:
             score = _read_formula(self.formula, columns).right
@@ -89,7 +104,7 @@ class Statement:
 
     @cached_property
     def variables(self) -> list[Variable]:
-        """The variables that are named, and so not those of `.`."""
+        """The variables that the fixed terms name, and so not those of `.`."""
         return [variable for variable in self._every_variable if variable.column != _ANY_COLUMN]
 
     @cached_property
@@ -117,17 +132,20 @@ def _terms_of(item: str, part: str, columns: Sequence[str]) -> list[Interaction]
     """The terms of one item of `nominal` or `scale`."""
     if not _FORMULA_OR_CALL.match(item):
         return [(Variable(item, item, f"in {part}"),)]
-    terms = _read_formula(item, columns).right
-    if any(variable.kind == "offset" for term in terms for variable in term):
+    sides = _read_formula(item, columns)
+    if any(variable.kind == "offset" for term in sides.right for variable in term):
         raise InputError(f"An offset belongs in the formula, and not in {part}.")
-    return terms
+    if sides.grouping_factors:
+        raise InputError(f"A random intercept belongs in the formula, and not in {part}.")
+    return sides.right
 
 
 class _Sides(NamedTuple):
     """`named` has every variable that is written, even one that the formula takes away."""
 
     left: list[Interaction]
-    right: list[Interaction]
+    right: list[Interaction]  # the fixed terms
+    grouping_factors: list[tuple[str, ...]]
     named: list[Variable]
     has_intercept: bool
 
@@ -155,14 +173,14 @@ def _read_formula(formula: str, columns: Sequence[str]) -> _Sides:
 class _Parser:
     """Reads by precedence climbing, and works out each operator as soon as it has both sides."""
 
-    def __init__(self, formula: str, columns: Sequence[str]) -> None:
+    def __init__(self, formula: str, columns: Sequence[str], start: int = 0) -> None:
         self._formula, self._columns = formula, columns
         self._spellings = {fold(name): name for name in columns} | {name: name for name in columns}
         self._variables: list[Variable] = []
         self._numbers: dict[tuple[str, str], int] = {}
         self._named: list[Variable] = []
         self._has_intercept = True
-        self._next = self._token_from(0)
+        self._next = self._token_from(start)
 
     def sides(self) -> _Sides:
         left: _Terms = []
@@ -172,8 +190,19 @@ class _Parser:
             left, right = right, self._expression()
         if self._next.kind != "end":
             raise self._unexpected(self._next)
-        sides = self._interactions(left), self._interactions(right)
-        return _Sides(*sides, self._named, self._has_intercept)
+        fixed, factors = [], []
+        for term in self._interactions(right):
+            random = next((variable for variable in term if variable.kind == _RANDOM), None)
+            if random is None:
+                fixed.append(term)
+            elif len(term) == 1:
+                factors.append(random.options["columns"])
+            else:
+                raise InputError(
+                    f"The random intercept {random.place} cannot be part of an interaction. Add "
+                    "it to the other terms with +."
+                )
+        return _Sides(self._interactions(left), fixed, factors, self._named, self._has_intercept)
 
     def _expression(self, precedence: int = 0) -> _Terms:
         """Reads up to the first operator that binds no more tightly than `precedence`."""
@@ -194,6 +223,8 @@ class _Parser:
         token = self._take()
         if token.text == "(":
             terms = self._expression()
+            if self._next.text in ("|", "||"):
+                terms = self._random_intercepts(terms, token)
             if (closing := self._take()).text != ")":
                 raise self._unexpected(closing)
             return terms
@@ -214,6 +245,35 @@ class _Parser:
             raise self._unexpected(token)
         self._named.append(variable)
         return [self._term_of(variable)]
+
+    def _random_intercepts(self, effects: _Terms, opening: _Token) -> _Terms:
+        """Reads the rest of `(1 | g)`, whose left side gave `effects`. Each factor is a term."""
+        bar = self._take()
+        if bar.text == "||":
+            why = "|| is for random slopes, which are not supported. Write (1 | group)"
+            raise self._fault(bar.start, why)
+        zeros = re.compile(r"\b0\b").search(self._formula, opening.start, bar.start)
+        if effects != [_INTERCEPT] or zeros:
+            why = "random slopes are not supported, only random intercepts such as (1 | group)"
+            raise self._fault(opening.start, why)
+
+        # A parser of its own numbers the columns afresh, so a factor keeps their written order.
+        inner = _Parser(self._formula, [_ANY_COLUMN], self._next.start)
+        factors = inner._interactions(inner._expression())
+        self._next = inner._next
+        self._named += inner._named
+        variables = [variable for factor in factors for variable in factor]
+        if not factors or any(v.needs_numbers or v.column == _ANY_COLUMN for v in variables):
+            why = "the groups after | must be columns, as in (1 | a), (1 | a/b) or (1 | a:b)"
+            raise self._fault(bar.start, why)
+
+        place, terms = f"at character {opening.start + 1} of {quoted(self._formula)}", []
+        for factor in factors:
+            columns = tuple(dict.fromkeys(variable.column for variable in factor))
+            label = ":".join(sorted(map(fold, columns)))
+            random = Variable(label, "", place, kind=_RANDOM, options={"columns": columns})
+            terms.append(self._term_of(random))
+        return terms
 
     def _power(self, terms: _Terms) -> _Terms:
         """All the interactions of the terms, up to the order that the next token gives."""
@@ -264,6 +324,9 @@ class _Parser:
     def _unexpected(self, token: _Token) -> InputError:
         if token.kind == "end":
             return self._fault(token.start, "it ends before its last term or bracket does")
+        if token.text in ("|", "||"):
+            why = "a random intercept goes in brackets of its own, as in y ~ x + (1 | group)"
+            return self._fault(token.start, why)
         why = f"{quoted(token.text)} cannot stand there"
         return self._fault(token.start, f"{why}. A name with spaces or signs goes in `backticks`")
 

@@ -5,7 +5,7 @@ operators build expressions, so a formula that was written for arrays, such as a
 itself. The idea is that of m2cgen's `ast.py`.
 
 There are three groups. Every printer takes the arithmetic and the lookups of one column. It takes
-a larger lookup only if its format has the ability that the class names. Array operations are for
+a larger lookup only if its format has any ability that the class names. Array operations are for
 a format with `Ability.ARRAYS`, and `spelt_out` turns them into arithmetic for the others.
 """
 
@@ -282,6 +282,18 @@ class ByIdAndDay(Expression):
     period: float
     ids: Indices
     days: Floats
+    values: Floats
+
+
+@_node
+class ByCell(Expression):
+    """A value for each listed cell of a sparse table, and otherwise 0.
+
+    A row's cell is the sum of its `coordinates`, which are whole numbers. `cells` are rising.
+    """
+
+    coordinates: tuple[ByCategory | ByNumber, ...]
+    cells: Floats
     values: Floats
 
 

@@ -19,6 +19,7 @@ from ordsvm._columns.formats.lists import TAG_QUOTES, tag_separators
 from ordsvm._columns.roles.role import Column
 from ordsvm._columns.transforms import OneHot
 from ordsvm._columns.values import Numbers, Vectors
+from ordsvm._errors import InputError
 from ordsvm._export import expressions as nodes
 from ordsvm._export.onnx_graph import Graph, Tensor, integers
 from ordsvm._export.program import Program, Step, Sum
@@ -140,6 +141,11 @@ class _OnnxPrinter:
 
     def add_sum(self, total: Sum) -> None:
         addends = [self.tensor(addend) for part in total.parts for addend in part.addends]
+        if not self._inputs:
+            raise InputError(
+                "This model reads no column, and an ONNX graph takes its number of rows from its "
+                "inputs. Export it to SQL, SAS or PMML."
+            )
         if not addends:
             n_rows = next(iter(self._inputs.values())).then("Shape", end=1)
             addends = [self.graph.add("Expand", 0.0, n_rows)]
@@ -273,19 +279,30 @@ class _OnnxPrinter:
     @_print.register
     def _by_id_and_day(self, lookup: nodes.ByIdAndDay) -> Tensor:
         """An id and a day are looked up as one whole number."""
-        n_ids, n_pairs = lookup.keys.width + 1, len(lookup.values)
+        n_ids = lookup.keys.width + 1
         days = self.tensor(lookup.time).then("Div", lookup.period).then("Floor")
         days = days.then("Max", lookup.days.min() - 1).then("Min", lookup.days.max() + 1)
         ids = self._category_index(lookup.column, lookup.keys)
         pairs = days.then("Cast", to=TensorProto.INT64) * np.int64(n_ids) + ids
-        indices = pairs.then(
+        listed = lookup.days.astype(np.int64) * n_ids + lookup.ids
+        return self._by_whole_number(pairs, listed, lookup.values)
+
+    @_print.register
+    def _by_cell(self, lookup: nodes.ByCell) -> Tensor:
+        cells = self.graph.add("Sum", *map(self.tensor, lookup.coordinates))
+        cells = cells.then("Cast", to=TensorProto.INT64)
+        return self._by_whole_number(cells, lookup.cells.astype(np.int64), lookup.values)
+
+    def _by_whole_number(self, numbers: Tensor, listed: Any, values: Any) -> Tensor:
+        """The value of each row's number if that is `listed`, and otherwise 0."""
+        indices = numbers.then(
             "LabelEncoder",
             domain=_ML_DOMAIN,
-            keys_int64s=(lookup.days.astype(np.int64) * n_ids + lookup.ids).tolist(),
-            values_int64s=list(range(n_pairs)),
-            default_int64=n_pairs,
+            keys_int64s=listed.tolist(),
+            values_int64s=list(range(len(listed))),
+            default_int64=len(listed),
         )
-        return self.graph.add("Gather", np.append(lookup.values, 0.0), indices)
+        return self.graph.add("Gather", np.append(values, 0.0), indices)
 
     @_print.register
     def _indicators(self, array: nodes.Indicators) -> Any:

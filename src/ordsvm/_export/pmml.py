@@ -6,6 +6,8 @@ Each column's part of the score is a characteristic, and each later step is an o
 import math
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
 from typing import Any, NamedTuple, Self
 from xml.etree.ElementTree import Element, indent, tostring
 
@@ -15,6 +17,7 @@ from ordsvm._errors import InputError
 from ordsvm._export.expressions import (
     LARGEST_EXPONENT,
     ByCategory,
+    ByCell,
     ByNumber,
     Case,
     Expression,
@@ -55,11 +58,12 @@ def to_pmml(program: Program) -> bytes:
         )
     fields = _Fields(program)
     aliases = program.namer.unused([f"{part.column} (read)" for part in total.parts])
+    data_fields = _data_fields(total.parts)
     characteristics = list(map(fields.characteristic, total.parts, aliases))
     fields.add_outputs()
 
     sections = [
-        _element("MiningSchema", *(_element("MiningField", name=p.column) for p in total.parts)),
+        _element("MiningSchema", *(_element("MiningField", name=name) for name in data_fields)),
         _element("Output", *fields.outputs),
     ]
     if fields.derived:
@@ -76,11 +80,10 @@ def to_pmml(program: Program) -> bytes:
     if ranking:
         card.set("reasonCodeAlgorithm", "pointsBelow" if ranking.worse == "low" else "pointsAbove")
         card.set("baselineMethod", "mean")
-    data_fields = [_data_field(part.points) for part in total.parts]
     root = _element(
         "PMML",
         _element("Header", _element("Application", name="ordsvm", version=__version__)),
-        _element("DataDictionary", *data_fields, numberOfFields=len(data_fields)),
+        _element("DataDictionary", *data_fields.values(), numberOfFields=len(data_fields)),
         card,
         xmlns="http://www.dmg.org/PMML-4_4",
         version="4.4",
@@ -144,6 +147,34 @@ class _Attribute(NamedTuple):
         return _element("Attribute", self.condition.predicate, partialScore=float(self.points))
 
 
+def _first_points(attributes: Sequence[_Attribute]) -> Any:
+    """The expression for the points that these lines of a scorecard give."""
+    tests = [attribute.condition.expression for attribute in attributes[:-1]]
+    return first_of(tests, [attribute.points for attribute in attributes])
+
+
+@dataclass(frozen=True, eq=False)
+class _Mapped(Expression):
+    """The number that a table lists for a field's value, or else 0."""
+
+    field: Variable
+    table: dict[str, float]
+
+    def element(self) -> Element:
+        rows = (
+            _element("row", _element("key", text=key), _element("value", text=value))
+            for key, value in self.table.items()
+        )
+        return _element(
+            "MapValues",
+            _element("FieldColumnPair", field=self.field.name, column="key"),
+            _element("InlineTable", *rows),
+            outputColumn="value",
+            dataType="double",
+            defaultValue=0,
+        )
+
+
 class _Fields:
     """It collects the `outputs`, and the `derived` fields that they and the attributes read."""
 
@@ -151,17 +182,11 @@ class _Fields:
         self._program = program
         self.outputs: list[Element] = []
         self.derived: list[Element] = []
+        self._field_numbers = count(1)
 
     def characteristic(self, part: Part, alias: str) -> Element:
         """`alias` is a name for the column's cell once it has been read."""
-        match lookup := part.points:
-            case ByCategory():
-                attributes = self._category_attributes(lookup, alias)
-            case ByNumber(value=Piecewise() as piecewise):
-                attributes = self._number_attributes(lookup, piecewise, alias)
-            case _:
-                raise unprintable(lookup, "PMML")
-
+        attributes = self._attributes(part.points, alias)
         ranking, for_reasons = self._program.ranking, {}
         if ranking:
             # JPMML takes points that equal the baseline for a reason, so it lies a hair past them.
@@ -170,10 +195,34 @@ class _Fields:
             for_reasons = {"reasonCode": code, "baselineScore": part.mean + hair}
         if ranking and ranking.falls_back is not None:
             # No field can read a characteristic's points, so they are worked out once more.
-            tests = [attribute.condition.expression for attribute in attributes[:-1]]
-            self._derive(part.name, first_of(tests, [attribute.points for attribute in attributes]))
+            self._derive(part.name, _first_points(attributes))
         elements = (attribute.element() for attribute in attributes)
         return _element("Characteristic", *elements, name=part.column, **for_reasons)
+
+    def _attributes(self, points: Any, alias: str) -> list[_Attribute]:
+        match points:
+            case ByCategory():
+                return self._category_attributes(points, alias)
+            case ByNumber(value=Piecewise() as piecewise):
+                return self._number_attributes(points, piecewise, alias)
+            case ByCell() | Operation("+"):
+                return [_Attribute(_Condition.joined("and", []), self._field_of(points, alias))]
+        raise unprintable(points, "PMML")
+
+    def _field_of(self, points: Any, stem: str) -> Variable:
+        """A derived field for points that are more than one lookup of one column."""
+        [name] = self._program.namer.unused([f"{stem} {next(self._field_numbers)}"])
+        match points:
+            case Operation("+", addends):
+                value = joined("+", [self._field_of(addend, stem) for addend in addends])
+            case ByCell():
+                cell = self._field_of(joined("+", points.coordinates), stem)
+                whole = self._derive(f"{name} cell", cell, "integer")
+                cells = [f"{code:.0f}" for code in points.cells.tolist()]
+                value = _Mapped(whole, dict(zip(cells, points.values.tolist(), strict=True)))
+            case _:
+                value = _first_points(self._attributes(points, f"{name} key"))
+        return self._derive(name, value)
 
     def _number_attributes(
         self, lookup: ByNumber, piecewise: Piecewise, alias: str
@@ -311,6 +360,17 @@ class _Fields:
         )
 
 
+def _data_fields(parts: Sequence[Part]) -> dict[str, Element]:
+    """The field of each column that the parts read, by its name."""
+    fields = {}
+    for addend in (addend for part in parts for addend in part.addends):
+        for lookup in addend.coordinates if isinstance(addend, ByCell) else [addend]:
+            if not isinstance(lookup, ByNumber | ByCategory):
+                raise unprintable(lookup, "PMML")
+            fields[lookup.column.name] = _data_field(lookup)
+    return fields
+
+
 def _data_field(lookup: ByNumber | ByCategory) -> Element:
     column, is_number = lookup.column, isinstance(lookup, ByNumber)
     missing_words = _missing_words(column) if is_number else []
@@ -341,6 +401,8 @@ def _printed(value: Any) -> Element:
             return _element("Apply", *map(_printed, operands), function=name)
         case Case(tests, results):
             return _printed(_nested_ifs(tests, results))
+        case _Mapped():
+            return value.element()
         case Expression():
             raise unprintable(value, "PMML")
     return _element("Constant", text=value, dataType=_DATA_TYPES.get(type(value), "double"))

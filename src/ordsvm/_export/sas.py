@@ -13,6 +13,7 @@ from ordsvm._errors import InputError
 from ordsvm._export.expressions import (
     LARGEST_EXPONENT,
     ByCategory,
+    ByCell,
     ByNumber,
     Case,
     Expression,
@@ -24,6 +25,7 @@ from ordsvm._export.expressions import (
     Position,
     Variable,
     is_date,
+    joined,
     unprintable,
 )
 from ordsvm._export.infix import InfixPrinter, corners, number, plain
@@ -141,6 +143,8 @@ class _SasPrinter(InfixPrinter):
                 self._by_number(target, value)
             case ByCategory():
                 self._by_category(target, value)
+            case ByCell():
+                self._by_cell(target, value)
             case Piecewise():
                 self._piecewise(target, value)
             case Case(tests, results):
@@ -176,7 +180,7 @@ class _SasPrinter(InfixPrinter):
                 return f"smallest({rank + 1}, {', '.join(map(self.text, values))})"
             case Piecewise():
                 return self.held(expression)
-            case ByNumber() | ByCategory():
+            case ByNumber() | ByCategory() | ByCell():
                 if expression not in self._held:
                     self._held[expression] = self.held(expression)
                 return self._held[expression]
@@ -246,6 +250,14 @@ class _SasPrinter(InfixPrinter):
         if whens:
             with self.block(f"select ({_KEY});"):
                 self.write(*whens, "otherwise;")
+
+    def _by_cell(self, target: str, lookup: ByCell) -> None:
+        cell = self.held(joined("+", lookup.coordinates))
+        self.write(f"{target} = 0;")
+        with self.block(f"select ({cell});"):
+            for code, value in zip(lookup.cells.tolist(), lookup.values.tolist(), strict=True):
+                self.write(f"when ({code:.0f}) {target} = {number(value)};")
+            self.write("otherwise;")
 
     def _interpolation(self, grid: Interpolation) -> str:
         nodes, fractions = zip(*map(self._node_and_fraction, grid.positions), strict=True)

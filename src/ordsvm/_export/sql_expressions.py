@@ -12,6 +12,7 @@ from ordsvm._columns.transforms import OneHot
 from ordsvm._export.expressions import (
     LARGEST_EXPONENT,
     ByCategory,
+    ByCell,
     ByIdAndDay,
     ByNumber,
     Case,
@@ -196,6 +197,8 @@ class SqlPrinter(InfixPrinter):
                 return self._inner_product(expression)
             case ByIdAndDay():
                 return self._by_id_and_day(expression)
+            case ByCell():
+                return self._by_cell(expression)
         raise unprintable(expression, "SQL")
 
     def _case(self, case: Case) -> str:
@@ -349,10 +352,7 @@ class SqlPrinter(InfixPrinter):
 
     def _by_id_and_day(self, lookup: ByIdAndDay) -> str:
         key, literals = self._id_keys(lookup.column, lookup.keys)
-        cell = _cell(lookup.time.column)
-        trimmed = f"lower(trim({as_text(cell, self.dialect)}))"
-        # DuckDB cannot join on a subquery.
-        time = self._by_number(lookup.time, cell, trimmed, allows_subquery=False)
+        time = self._join_key(lookup.time)
         pairs = enumerate(zip(lookup.ids.tolist(), lookup.days.tolist(), strict=True))
         rows = (
             (f"{text}, {int(day)}", entry)
@@ -362,6 +362,20 @@ class SqlPrinter(InfixPrinter):
         day_number = f"floor({time} / {number(lookup.period)})"
         table = self._new_table(lookup, {"id": key, "day_number": day_number}, rows)
         return f"coalesce({table.add_column(lookup.values)}, 0)"
+
+    def _by_cell(self, lookup: ByCell) -> str:
+        cell = " + ".join(map(self._join_key, lookup.coordinates))
+        rows = ((f"{code:.0f}", entry) for entry, code in enumerate(lookup.cells.tolist()))
+        table = self._new_table(lookup, {"cell": f"CAST({cell} AS BIGINT)"}, rows)
+        return f"coalesce({table.add_column(lookup.values)}, 0)"
+
+    def _join_key(self, lookup: ByNumber | ByCategory) -> str:
+        """The lookup's value with no subquery, on which DuckDB could not join."""
+        if isinstance(lookup, ByCategory):
+            return self._from_table(lookup)[0]
+        cell = _cell(lookup.column)
+        trimmed = f"lower(trim({as_text(cell, self.dialect)}))"
+        return self._by_number(lookup, cell, trimmed, allows_subquery=False)
 
     def _interpolation(self, grid: Interpolation) -> str:
         """Grids with the same axes share a table, with a column for each corner of a cell."""

@@ -14,6 +14,7 @@ from ordsvm._columns.values import Numbers
 from ordsvm._errors import InputError
 from ordsvm._export.expressions import (
     ByCategory,
+    ByCell,
     ByIdAndDay,
     ByNumber,
     CategoryDistance,
@@ -37,6 +38,7 @@ from ordsvm._io.text import quoted
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.terms import (
     Binned,
+    CellTable,
     Curve,
     Daily,
     FormulaTerm,
@@ -56,6 +58,7 @@ ABILITY_FOR_TERM: dict[type[Term], Ability] = {
     Binned: Ability.NONE,
     Curve: Ability.NONE,
     Lookup: Ability.NONE,
+    CellTable: Ability.NONE,
     Weights: Ability.FORMULAS,
     FormulaTerm: Ability.FORMULAS,
     Grid: Ability.FORMULAS,
@@ -128,6 +131,8 @@ class TermLowering:
                 return InnerProduct(self._vector(term.left), self._vector(term.right))
             case Daily():
                 return self._by_id_and_day(column, term)
+            case CellTable():
+                return self._by_cell(term)
         assert isinstance(term, KernelSum)
         return self._kernel_sum(term)
 
@@ -157,6 +162,20 @@ class TermLowering:
         time = ByNumber(times, Number(times), missing=unlisted_time)
         days, ids = term.days_and_keys
         return ByIdAndDay(column, term.keys, time, term.period, ids, days, term.values)
+
+    def _by_cell(self, term: CellTable) -> ByCell:
+        coordinates: list[ByCategory | ByNumber] = []
+        for axis, stride in zip(term.axes, term.strides, strict=True):
+            column = self._columns[axis.column]
+            offsets = stride * np.arange(1.0, axis.size)
+            if isinstance(axis.transform, OneHot):
+                coordinates.append(ByCategory(column, axis.transform, offsets, is_table=True))
+            else:
+                assert axis.numbers is not None
+                codes = dict(zip(axis.numbers.tolist(), offsets.tolist(), strict=True))
+                zero = Piecewise(Number(column), np.empty(0), np.zeros(1), np.zeros((1, 1)))
+                coordinates.append(ByNumber(column, zero, missing=0.0, codes=codes))
+        return ByCell(tuple(coordinates), term.cells, term.values)
 
     def _factor(self, factor: Any, coef: Floats) -> Expression:
         """The features of one of a formula's factors, times coefficients."""

@@ -155,7 +155,12 @@ def warn_of_shortfalls(outcome: Outcome, rows: Rows, settings: Settings, choice:
             f"approximation on {n_landmarks:,} landmarks. For the exact one, name the method, set "
             "no time budget and use no cluster."
         )
-    if not fitted.training.converged:
+    if not fitted.training.converged and rows.dataset.groupings:
+        warn(
+            "The fit did not converge, so its estimates, errors and tests cannot be trusted. Try "
+            "fewer terms or random intercepts, or merge rare levels and categories."
+        )
+    elif not fitted.training.converged:
         warn("The final fit stopped short of its optimum. A lower C makes it easier.")
     if not settings.is_stated and (rank := _only_rank(fitted, rows.dataset)) is not None:
         warn(_one_level_message(outcome, fitted.scale.levels.tolist()[rank]))

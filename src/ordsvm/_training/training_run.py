@@ -36,6 +36,11 @@ def run_training(
         rows.dataset = with_usable_folds(rows.dataset)
     dataset = rows.dataset = _weighted_as_by_estimators(rows.dataset, settings)
 
+    if dataset.is_null_model and math.inf != settings.C:
+        raise InputError(
+            "The null model has no column to penalise or learn from. Leave out --method, --loss "
+            "and --C (Python: method=, loss=, C=)."
+        )
     settings = with_known_columns(settings, dataset)
     family = Family if settings.method == "auto" else family_named(settings.method)
     check_width(family.encoder_of(rows, "z"), dataset, rows.most_features, rows.taker)

@@ -1,5 +1,6 @@
 """A score is a sum of terms. Each kind of term is a class, listed here under its tag in a file."""
 
+from ordsvm._model.terms.cells import CellTable
 from ordsvm._model.terms.joint import Daily, FormulaTerm, Grid, Product
 from ordsvm._model.terms.kernel import KernelSum
 from ordsvm._model.terms.one_column import Binned, Curve, Lookup, Weights
@@ -8,6 +9,7 @@ from ordsvm._model.terms.term import Term
 __all__ = [
     "TERMS",
     "Binned",
+    "CellTable",
     "Curve",
     "Daily",
     "FormulaTerm",
@@ -29,4 +31,5 @@ TERMS: dict[str, type[Term]] = {
     "grid": Grid,
     "formula": FormulaTerm,
     "binned": Binned,
+    "cells": CellTable,
 }

@@ -225,11 +225,11 @@ class Daily(JointTerm, frozen=True, tag="daily"):
         """The index of each row's day and of its key, or −1 if that is unknown."""
         times: Any = parsed[self.column]
         ids: Any = parsed[self.keys.column]
-        return _indices_in(self.days, np.floor(times.values / self.period)), self.keys.codes(ids)
+        return indices_in(self.days, np.floor(times.values / self.period)), self.keys.codes(ids)
 
     def _values_at(self, days: Indices, keys: Indices) -> Floats:
         pairs = np.where((days < 0) | (keys < 0), -1, days * self.keys.width + keys)
-        return np.append(self.values, 0.0)[_indices_in(self.pairs, pairs)]
+        return np.append(self.values, 0.0)[indices_in(self.pairs, pairs)]
 
     def _means(self) -> tuple[float, Floats, Floats]:
         """The overall mean, each key's mean over the days, and each day's over the keys.
@@ -245,7 +245,7 @@ class Daily(JointTerm, frozen=True, tag="daily"):
         return float(by_key @ key_shares), by_key, by_day
 
 
-def _indices_in(rising: Floats, values: Any) -> Indices:
+def indices_in(rising: Floats, values: Any) -> Indices:
     """The index of each value in a rising array, or −1 if it is not there."""
     indices = np.searchsorted(rising, values).clip(max=len(rising) - 1)
     return np.where(rising[indices] == values, indices, -1)

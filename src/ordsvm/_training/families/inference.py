@@ -27,6 +27,7 @@ from ordsvm._model.training_record import Coefficient, Feature, Inference, Test,
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.gaussian import quadratic_form
 from ordsvm._solvers.linear.likelihood import Likelihood
+from ordsvm._solvers.mixed.likelihood import MixedLikelihood
 from ordsvm._training.families.parameters import Estimates, Parameters
 from ordsvm._warning import warn
 
@@ -62,7 +63,7 @@ def clusters_of(dataset: Dataset) -> Indices | None:
 
 def inference_of(
     estimates: Estimates,
-    likelihood: Likelihood,
+    likelihood: Likelihood | MixedLikelihood,
     dataset: Dataset,
     null_loss: float,
     *,
@@ -111,12 +112,12 @@ def inference_of(
         fingerprints=fingerprints_of(dataset),
     )
     _warn_of_untested(inference)
-    _warn_of_unestimated(inference)
+    _warn_of_unestimated(inference, is_mixed=n_deviations > 0)
     return inference
 
 
 def _covariance_and_root(
-    estimates: Estimates, likelihood: Likelihood, estimated: Indices, size: int
+    estimates: Estimates, likelihood: Likelihood | MixedLikelihood, estimated: Indices, size: int
 ) -> tuple[Floats, Floats]:
     """The covariance of all the coefficients, with zeros for those that have no estimate.
 
@@ -135,7 +136,7 @@ def _covariance_and_root(
 
 
 def _have_huge_errors(
-    layout: Parameters, likelihood: Likelihood, dataset: Dataset
+    layout: Parameters, likelihood: Likelihood | MixedLikelihood, dataset: Dataset
 ) -> NDArray[np.bool_]:
     """Whether each estimate has. The thresholds are taken at the reference categories."""
     uncentring = layout.uncentring(np.where(layout.basis.is_changed, 0.0, layout.location.means))
@@ -210,7 +211,7 @@ class _Tests:
     def __init__(
         self,
         estimates: Estimates,
-        likelihood: Likelihood,
+        likelihood: Likelihood | MixedLikelihood,
         dataset: Dataset,
         terms: dict[_TermKey, Indices],
     ) -> None:
@@ -256,6 +257,7 @@ class _Tests:
     def of_parallel_slopes(self) -> list[Test]:
         """Whether slopes differ by boundary: for all the score's terms at once, then for each."""
         layout = self._estimates.layout
+        assert isinstance(self._likelihood, Likelihood)
         n_slopes, n_later_boundaries = len(layout.score), layout.n_boundaries - 1
         if not (n_slopes and n_later_boundaries):
             return []
@@ -338,7 +340,7 @@ def _warn_of_untested(inference: Inference) -> None:
         )
 
 
-def _warn_of_unestimated(inference: Inference) -> None:
+def _warn_of_unestimated(inference: Inference, is_mixed: bool) -> None:
     def having(status: str) -> list[str]:
         coefficients = inference.coefficients
         return [coefficient.name for coefficient in coefficients if coefficient.status == status]
@@ -358,7 +360,8 @@ def _warn_of_unestimated(inference: Inference) -> None:
             f"{listed(names)}.",
         )
     if names := having("separated"):
+        other_remedy = "leave out their terms" if is_mixed else "give a finite C"
         warn(
             f"Separation: {listed(names)} tell some levels apart without error, so their estimates "
-            "are not finite. Merge rare categories, or give a finite C.",
+            f"are not finite. Merge rare categories, or {other_remedy}.",
         )

@@ -34,6 +34,7 @@ _OPTIONS_OF_SOME_METHODS = (
 _LISTS_OF_COLUMNS = ("increasing", "decreasing", "nominal", "scale", "drop")
 # Each moving threshold costs a fit of its own, so more than this move only if the user asks.
 _MOST_MOVING_THRESHOLDS = 20
+_MOST_QUADRATURE_POINTS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +79,7 @@ class Settings:
     min_share: float | None = None
     worse: str | None = None
     device: str = "cpu"
+    quadrature: int = 1
 
     # These say how to read the table. Two records are equal if they fit in the same way.
     target: str | None = field(default=None, compare=False)
@@ -113,6 +115,7 @@ class Settings:
     def __post_init__(self) -> None:
         self._check_choices()
         self._check_numbers()
+        self._check_random_intercepts()
         if self.is_stated:
             self._check_statement()
             # A stated model is by default what R would fit: the logit with no penalty.
@@ -157,6 +160,35 @@ class Settings:
             raise InputError(f"max_columns must be a whole number above zero, not {n_columns!r}.")
         if not (share is None or (isinstance(share, Real) and 0 < share <= 0.5)):
             raise InputError(f"min_share must be above 0 and at most 0.5, not {share!r}.")
+
+    def _check_random_intercepts(self) -> None:
+        """Such a model is always fitted by maximum likelihood, so its C is made infinite."""
+        n_factors, n_points = len(Statement(self.formula).grouping_factors), self.quadrature
+        is_whole = isinstance(n_points, Integral) and not isinstance(n_points, bool)
+        if not (is_whole and 1 <= n_points <= _MOST_QUADRATURE_POINTS):
+            raise InputError(
+                f"quadrature must be a whole number from 1 to {_MOST_QUADRATURE_POINTS}, not "
+                f"{n_points!r}."
+            )
+        if n_points > 1 and n_factors != 1:
+            raise InputError(
+                "quadrature is for a formula with exactly one grouping factor, such as "
+                f"(1 | group), but this model has {n_factors or 'none'}. Leave it out."
+            )
+        if not n_factors:
+            return
+        conflicts = {
+            f"the method {self.method}": self.method not in ("auto", "logit"),
+            "a penalty (a finite C)": self.C not in (None, math.inf),
+            "loss": self.loss is not None,
+            "boundaries": self.boundaries != "all",
+            "nominal": bool(self.nominal),
+            "scale": bool(self.scale),
+            "parallel=False": self.parallel is False,
+        }
+        if named := [name for name, is_given in conflicts.items() if is_given]:
+            raise InputError(f"Random intercepts cannot be combined with {' or '.join(named)}.")
+        object.__setattr__(self, "C", math.inf)
 
     def _check_statement(self) -> None:
         if self.directions:

@@ -161,6 +161,7 @@ def _training_record(choice: Choice, families: Sequence[Family], fits: Sequence[
         weight=dataset.uses.get("weight"),
         weight_kind=dataset.weight_kind,
         group=dataset.uses.get("group"),
+        held_out_groups=choice.held_out_groups,
     )
     if len(fits) == 1 or choice.calibration is None:
         return record

@@ -83,7 +83,9 @@ def ready_for_folds(dataset: Dataset) -> Dataset:
 
 def with_copies_grouped(dataset: Dataset) -> Dataset:
     """The table with copies and near-copies as groups. Stated groups and times stay as they are."""
-    if dataset.groups is not None or dataset.times is not None or not dataset.values:
+    if dataset.groupings:  # Random intercepts say that the rows of a group are meant to be alike.
+        return dataset
+    if dataset.groups is not None or dataset.times is not None or not dataset.columns:
         return dataset
     cells = _equal_rows(dataset)
     codings = [] if cells is None else [cells]  # in each, rows that belong together share a code

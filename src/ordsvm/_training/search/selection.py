@@ -72,6 +72,7 @@ class Choice:
     tested: Dataset | None = None
     held_out_folds: Sequence[HeldOutFold] = ()  # the predictions for the `tested` rows
     has_new_id: Any = None  # for each tested row, if the table has ids
+    held_out_groups: dict[str, str] | None = None  # as the training record has it
     is_repeat: Any = None  # for each tested row, if the table's groups may recur
     n_learned: int = 0  # the rows that a fold learned from
     tried: list[Tried] = field(default_factory=list)
@@ -225,6 +226,7 @@ def _choice_among(finalists: list[ValidationResult], searches: list[Search]) -> 
         trials.self_validated,
         tested=tested,
         has_new_id=trials.has_new_id(n_folds),
+        held_out_groups=_usual_groups(trials.has_new_group(n_folds), tested.weights) or None,
         is_repeat=trials.is_repeat(n_folds),
         n_learned=trials.folds[0].rows.n_rows,
         tried=_tried(last, finalists, best, counts),
@@ -242,6 +244,14 @@ def _choice_among(finalists: list[ValidationResult], searches: list[Search]) -> 
     parts = folds if n_folds > 2 else blocks(tested, _N_FOLDS)
     held_out_folds = _cross_fitted(finalists, outcomes, parts)
     return replace(choice, calibration=best.calibration, held_out_folds=held_out_folds)
+
+
+def _usual_groups(has_new_group: dict[str, Any], weights: Floats) -> dict[str, str]:
+    """For each random intercept, whether most tested rows were of "known" groups or "new" ones."""
+    return {
+        name: "new" if np.average(is_new, weights=weights) > 0.5 else "known"
+        for name, is_new in has_new_group.items()
+    }
 
 
 def _slope_of(trials: list[Trial], outcomes: Outcomes) -> float:

@@ -188,6 +188,8 @@ class Trials:
 
     def has_new_id(self, n_folds: int) -> Any:
         """Whether each tested row has an id that its fold did not learn. None without ids."""
+        if by_factor := self.has_new_group(n_folds):
+            return np.any([*by_factor.values()], axis=0)
         if not any(column.role.recurs for column in self.rows.dataset.columns):
             return None
         by_fold = []
@@ -195,6 +197,15 @@ class Trials:
             by_column = has_new_ids(fold.rows.encoder("z").transforms, fold.test.values)
             by_fold.append(np.any([np.zeros(len(fold.test.ranks)), *by_column.values()], axis=0))
         return np.concatenate(by_fold)
+
+    def has_new_group(self, n_folds: int) -> dict[str, Any]:
+        """For each random intercept, whether each tested row's group was new to its fold."""
+        dataset, splits, by_factor = self.rows.dataset, self.splits[:n_folds], {}
+        for grouping in dataset.groupings:
+            groups = grouping.codes(dataset.values)
+            by_fold = [~np.isin(groups[test], groups[learn]) for learn, test in splits]
+            by_factor[grouping.name] = np.concatenate(by_fold)
+        return by_factor
 
     def is_repeat(self, n_folds: int) -> Any:
         """Whether each tested row's fold learned from its group. None unless groups may recur."""
