@@ -8,6 +8,7 @@ is its Hessian in v. docs/mathematics.md derives the gradient.
 The *parameters* are the slopes, the thresholds and the standard deviations, end to end.
 """
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from numpy.polynomial.hermite_e import hermegauss
 from scipy import sparse
 
 from ordsvm._model.links import Link
-from ordsvm._native.threads import raise_if_cancelled
+from ordsvm._native.threads import Workers, raise_if_cancelled
 from ordsvm._records import Floats, Indices
 from ordsvm._solvers.mixed.elimination import Factorisation, Groups
 from ordsvm._solvers.mixed.row_terms import ScoreTerms, in_score
@@ -26,6 +27,7 @@ _MOST_NEWTON_STEPS, _MOST_HALVINGS = 100, 30
 # An old factorisation serves while the deviations are within this share of its own, and each step
 # leaves at most this share of the Newton decrement.
 _MOST_DRIFT, _SLOWEST_DECAY = 0.2, 0.03
+_LEAST_THREADED_GROUPS = 1500  # in the dense block
 
 
 class MixedDesign(NamedTuple):
@@ -62,7 +64,7 @@ class MarginalLoss:
             return last
         if not (np.diff(parameters[self.d : self.n_fixed]) > 0).all():
             return None
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), self.blas_limit():
             joint = _JointLoss(self, parameters)
             modes = joint.modes(last.modes if last else None, tol)
             point = modes and Point(joint, modes)
@@ -70,6 +72,10 @@ class MarginalLoss:
             return None
         self.last = point
         return point
+
+    def blas_limit(self) -> AbstractContextManager[object]:
+        """Keep BLAS to one thread, unless the dense block is large. Others would only spin."""
+        return Workers() if self.groups.n_dense < _LEAST_THREADED_GROUPS else nullcontext()
 
     @cached_property
     def quadrature(self) -> tuple[Floats, Floats]:
@@ -262,7 +268,8 @@ class Point:
         For the fixed parameters it is that of the joint loss at the modes. For the deviations it
         is the average information of a linear mixed model (Gilmour, Thompson and Cullis 1995).
         """
-        hessian, n_fixed = self._profiled_hessian(), self._marginal.n_fixed
+        with self._marginal.blas_limit():
+            hessian, n_fixed = self._profiled_hessian(), self._marginal.n_fixed
         hessian[n_fixed:, n_fixed:] *= 2
         for index in range(n_fixed, len(hessian)):
             # That information vanishes with σ, since it is the curvature in σ², carried over.

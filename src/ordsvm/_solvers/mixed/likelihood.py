@@ -52,12 +52,9 @@ class MixedLikelihood:
                 "The model gives some rows no probability at all, so its fit cannot start. Check "
                 "that the offset is on the scale of the link."
             )
-        # A deviation is zero if the loss cannot tell it from zero.
         parameters, n_fixed = point.parameters.copy(), marginal.n_fixed
-        squared_ratios = (parameters**2 * point.rough_hessian.diagonal())[n_fixed:]
-        deviations = np.abs(parameters[n_fixed:])
-        self.is_zero: NDArray[np.bool_] = (squared_ratios < 100 * tol) & (deviations < 1)
-        parameters[n_fixed:] = np.where(self.is_zero, 0.0, deviations)
+        self.is_zero = _have_vanished(point, n_fixed, tol)
+        parameters[n_fixed:] = np.where(self.is_zero, 0.0, np.abs(parameters[n_fixed:]))
         self._point = marginal.at(parameters, tol if is_rough else _DIFFERENCES_TOL) or point
         self.parameters, self.loss = parameters, self._point.loss
         self.fitted, self.deviations = parameters[:n_fixed], parameters[n_fixed:]
@@ -131,7 +128,8 @@ class MixedLikelihood:
         Rows that are certain beyond rounding do not count, since any step moves a far one.
         """
         d, is_uncertain = self._marginal.d, self._point.modes.terms.losses > 1e-100
-        moves = np.abs(self._marginal.design.X @ step[:d]) * is_uncertain
+        with self._marginal.blas_limit():
+            moves = np.abs(self._marginal.design.X @ step[:d]) * is_uncertain
         return float(moves.max() + np.abs(step[d:]).max())
 
     def deviances_without(self, hypotheses: Sequence[Floats]) -> list[float | None]:
@@ -139,21 +137,19 @@ class MixedLikelihood:
 
         A hypothesis has orthonormal rows, and says that their products with `fitted` are zero.
         """
-        deviances = []
-        for hypothesis in hypotheses:
-            contrasts = np.pad(hypothesis, [(0, 0), (0, len(self.deviations))])
-            near, inverse = under_hypothesis(self.parameters, self.full_covariance, contrasts)
-            self._marginal.last = self._point
-            # That inverse would hold a deviation at zero, which the smaller model may need.
-            loss = None
-            if not self.is_zero.any():
-                minimiser = bfgs(near, inverse, _TEST_TOL, best=self.loss)
-                minimum = run_alone(minimiser, _Objective(self._marginal, _TEST_TOL))
-                loss = minimum[0] if minimum else None
-            if loss is None:
-                loss = self._least_loss(self._marginal, near, contrasts)
-            deviances.append(self._deviance(loss))
-        return deviances
+        return [self._deviance(self._loss_under(hypothesis)) for hypothesis in hypotheses]
+
+    def _loss_under(self, hypothesis: Floats) -> float | None:
+        contrasts = np.pad(hypothesis, [(0, 0), (0, len(self.deviations))])
+        near, inverse = under_hypothesis(self.parameters, self.full_covariance, contrasts)
+        self._marginal.last = self._point
+        minimiser = bfgs(near, inverse, _TEST_TOL, best=self.loss)
+        if minimum := run_alone(minimiser, _Objective(self._marginal, _TEST_TOL)):
+            loss, near = minimum
+            # A deviation near zero may be stuck there, and needs the full search.
+            if (np.abs(near[len(self.fitted) :]) > self.deviations / 4).all():
+                return loss
+        return self._least_loss(self._marginal, near, contrasts)
 
     def deviances_without_factors(self) -> list[float | None]:
         """Return the likelihood-ratio statistic for dropping each factor, or None if that fails."""
@@ -195,12 +191,35 @@ class _Objective:
 def _minimum(
     marginal: MarginalLoss, start: Floats | None, tol: float, contrasts: Floats | None = None
 ) -> tuple[Point | None, bool]:
-    """Minimise with the `contrasts` held at zero. Also return whether that converged."""
-    point = None
-    if start is not None:
-        # The slope in a deviation of zero is always zero, so a search would never leave it.
-        is_zero = (start == 0) & (np.arange(len(start)) >= marginal.n_fixed)
-        point = marginal.at(np.where(is_zero, _REVIVED_DEVIATION, start), tol * _MODES_SHARE)
+    """Minimise with the `contrasts` held at zero. Also return whether that converged.
+
+    The slope in a deviation of zero is always zero, so a descent that gets there early cannot
+    leave. Such a deviation gets a second start, once the other parameters have settled.
+    """
+    point, is_converged = _descent(marginal, start, tol, contrasts)
+    if point and (is_zero := _have_vanished(point, marginal.n_fixed, tol)).any():
+        revived = point.parameters.copy()
+        revived[marginal.n_fixed :][is_zero] = _REVIVED_DEVIATION
+        second, is_second_converged = _descent(marginal, revived, tol, contrasts)
+        if second and second.loss < point.loss - tol:
+            return second, is_second_converged
+    return point, is_converged
+
+
+def _have_vanished(point: Point, n_fixed: int, tol: float) -> NDArray[np.bool_]:
+    """Return whether each deviation is one that the loss cannot tell from zero.
+
+    The loss is also flat in a deviation that grows without end, so it must be small too.
+    """
+    squares = point.parameters[n_fixed:] ** 2
+    return (squares * point.rough_hessian.diagonal()[n_fixed:] < 100 * tol) & (squares < 1)
+
+
+def _descent(
+    marginal: MarginalLoss, start: Floats | None, tol: float, contrasts: Floats | None
+) -> tuple[Point | None, bool]:
+    """Run rounds of BFGS from the `start`, or from the null model if it is absent or impossible."""
+    point = None if start is None else marginal.at(start, tol * _MODES_SHARE)
     if point is None:
         marginal.last = None
         point = marginal.at(_null_model(marginal), tol * _MODES_SHARE)
