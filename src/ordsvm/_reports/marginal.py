@@ -17,7 +17,7 @@ from ordsvm._io.text import counted, quoted
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.links import LINKS
 from ordsvm._model.terms import Lookup
-from ordsvm._model.terms.term import TermSums
+from ordsvm._model.terms.term import Term, TermSums
 from ordsvm._model.training_record import wald_columns
 from ordsvm._records import Floats
 from ordsvm._reports.coefficients import features_without_rows, inference_of
@@ -34,12 +34,13 @@ _SHORT_STENCIL = {1: 1 / 2, -1: -1 / 2}
 _LONG_STENCIL = {1: 2 / 3, -1: -2 / 3, 2: -1 / 12, -2: 1 / 12}
 _FAR_FROM_ZERO = 30  # This is in usual distances between the column's values.
 
+_HELD_MODES = "\0modes"  # No column has this name.
 _CONDITIONAL = (
     "They are conditional on the groups, not averaged over all possible ones: a row's intercept is "
     "its group's mode, or zero for a new or blank group."
 )
 _CONDITIONAL_EFFECTS = f"{_CONDITIONAL} The errors take the modes as given."
-_CONDITIONAL_PROBABILITIES = f"{_CONDITIONAL} A known group's errors include that of its mode."
+_CONDITIONAL_PROBABILITIES = f"{_CONDITIONAL} A known group's errors allow for that of its mode."
 
 
 class _ProbabilityModel:
@@ -117,7 +118,8 @@ class _ProbabilityModel:
             features_in_own_units(blocks, parsed) for blocks in self._blocks.values()
         )
         spreads = np.exp(S @ self._zeta)[:, None]
-        scores = X @ self._w + offsets.sum(axis=1) + self._modes(parsed)[0]
+        modes = parsed[_HELD_MODES].keys if _HELD_MODES in parsed else self._modes(parsed)[0]
+        scores = X @ self._w + offsets.sum(axis=1) + modes
         margins = (self._theta + nominal @ self._gamma.T - scores[:, None]) / spreads
         # Beyond the training rows thresholds can cross. Predictions then put them in order.
         sources = margins.argsort(axis=1, kind="stable")
@@ -154,16 +156,43 @@ class _ProbabilityModel:
             is_in_empty_cell |= np.all(matches, axis=0)
         return is_in_empty_cell
 
-    def mode_variances(self, parsed: Parsed) -> Floats:
-        """The sum of the conditional variances of each row's random intercepts."""
-        variances = np.zeros(count_rows(parsed))
-        for term, effects in zip(self._random_terms, self._effects.values(), strict=True):
-            by_group = np.square(effects.std_errors)
-            if isinstance(term, Lookup):  # It may also list categories that had no rows.
-                by_label = dict(zip(effects.labels, by_group, strict=True))
-                by_group = np.array([by_label.get(label, 0.0) for label in term.keys.labels])
-            variances += structs.replace(term, values=by_group).scores(parsed)
-        return variances
+    def with_modes_held(self, parsed: Parsed) -> Parsed:
+        """The rows, which then keep their intercepts if a number that also groups them moves."""
+        return {**parsed, _HELD_MODES: Numbers(self._modes(parsed)[0])}
+
+    def variances_from_groups(self, parsed: Parsed) -> Floats:
+        """What each row's known groups add to the variance of its score. It may be negative.
+
+        Each adds the conditional variance of its mode. But the thresholds share an error, which is
+        mostly that of the groups' mean, and a well-measured mode moves with it and cancels it. The
+        factors take up that error in proportion to the variances of their means.
+        """
+        variances, cancelled = np.zeros((2, count_rows(parsed)))
+        deviations = self.inference.random
+        of_means = {
+            factor.name: deviations[factor.name] ** 2 / factor.n_groups
+            for factor in self.inference.grouping_factors
+        }
+        if not any(of_means.values()):
+            return np.asarray(variances)
+        for term, (name, effects) in zip(self._random_terms, self._effects.items(), strict=True):
+            if deviations[name]:
+                by_group = np.square(effects.std_errors)
+                variances += _by_row(term, effects.labels, by_group, parsed)
+                reliabilities = 1 - by_group / deviations[name] ** 2
+                share = of_means[name] / sum(of_means.values())
+                cancelled += share * _by_row(term, effects.labels, reliabilities, parsed)
+        return np.asarray(variances - self._shared_variance() * (1 - (1 - cancelled) ** 2))
+
+    def _shared_variance(self) -> float:
+        """The variance of a shift of all thresholds, were everything else known."""
+        coefficients = self.inference.coefficients
+        kept = [index for index, coefficient in enumerate(coefficients) if not coefficient.status]
+        covariance = np.array(self.inference.covariance)[np.ix_(kept, kept)]
+        errors = np.sqrt(covariance.diagonal())
+        shift = np.array([coefficients[index].column is None for index in kept]) / errors
+        precision = shift @ np.linalg.pinv(covariance / np.outer(errors, errors)) @ shift
+        return float(1 / precision) if precision > 0 else 0.0
 
     def frame(self, sums: Floats, score_variances: Floats | float = 0.0) -> pd.DataFrame:
         """A line for each row of `sums`. What rests on a separated estimate has no error.
@@ -185,6 +214,14 @@ class _ProbabilityModel:
         frame = frame[["estimate", "std_error", "low_95", "high_95"]]
         frame.insert(0, "level", np.tile(self.levels, len(sums) // len(self.levels)))
         return frame
+
+
+def _by_row(term: Term, labels: Sequence[str], by_group: Floats, parsed: Parsed) -> Floats:
+    """A figure of each row's group, or zero for a new one. `term` holds these groups' modes."""
+    if isinstance(term, Lookup):  # It may also list categories that had no rows.
+        by_label = dict(zip(labels, by_group, strict=True))
+        by_group = np.array([by_label.get(label, 0.0) for label in term.keys.labels])
+    return structs.replace(term, values=by_group).scores(parsed)
 
 
 def _take(parsed: Parsed, rows: Any) -> Parsed:
@@ -277,7 +314,7 @@ def _mean_slope(
     rows = np.flatnonzero(~np.isnan(parsed[name].values))
     if not rows.size:
         return
-    parsed = _take(parsed, rows)
+    parsed = model.with_modes_held(_take(parsed, rows))
     column = parsed[name]
     steps, stencil = _steps_and_stencil(column, functions)
     row_factors = weights[rows] / weights[rows].sum() / steps
@@ -329,8 +366,8 @@ def probability_intervals(fitted: FittedModel, parsed: Parsed, labels: pd.Index)
     weights = np.where(model.are_complete(parsed), 1.0, np.nan)
     sums = [model.weighted_sums(_take(parsed, [row]), weights[[row]]) for row in range(len(labels))]
     no_sums = np.empty((0, 1 + len(model.inference.coefficients)))
-    mode_variances = model.mode_variances(parsed).repeat(len(model.levels))
-    frame = model.frame(np.vstack([no_sums, *sums]), mode_variances)
+    from_groups = model.variances_from_groups(parsed).repeat(len(model.levels))
+    frame = model.frame(np.vstack([no_sums, *sums]), from_groups)
     frame.insert(0, "row", labels.to_flat_index().repeat(len(model.levels)))
 
     estimates = fitted.predictions(parsed).probabilities()[:, model.inference.ranks].ravel()
