@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from ordsvm import _native
 from ordsvm._errors import InputError
@@ -125,7 +125,7 @@ class Factorisation:
         groups.columns.solve_forward(self._values, solution)
         if groups.n_dense:
             block, part = self._dense_block(self._values), solution[groups.n_sparse :]
-            part[:], _ = lapack.dpotrs(block, part, lower=True)
+            part[:] = blas.dtrsv(block, blas.dtrsv(block, part, lower=True), lower=True, trans=1)
         groups.columns.solve_backward(self._values, solution)
         return solution
 
