@@ -8,6 +8,7 @@ is its Hessian in v. docs/mathematics.md derives the gradient.
 The *parameters* are the slopes, the thresholds and the standard deviations, end to end.
 """
 
+import weakref
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import NamedTuple
@@ -111,7 +112,9 @@ class _JointLoss:
     """The joint loss as a function of the effects, for given parameters."""
 
     def __init__(self, marginal: MarginalLoss, parameters: Floats) -> None:
-        self.marginal, self.groups, self.parameters = marginal, marginal.groups, parameters
+        # The marginal loss keeps its last point, and a cycle would hold their arrays after the fit.
+        self.marginal: MarginalLoss = weakref.proxy(marginal)
+        self.groups, self.parameters = marginal.groups, parameters
         slopes, self._thresholds, self.deviations = np.split(
             parameters, [marginal.d, marginal.n_fixed]
         )
