@@ -20,8 +20,9 @@ __all__ = ["MixedDesign", "MixedLikelihood"]
 _EXACT_TOL, _ROUGH_TOL, _TEST_TOL = 1e-9, 1e-3, 1e-5
 _MODES_SHARE = 1e-3  # of that tolerance, for the modes
 _DIFFERENCES_TOL = 1e-14  # for the modes, where gradients are subtracted
-_STEPS_BY_ROUND = (1, 1, 1, *[15] * 20)  # of BFGS, each from a new rough Hessian
-_FIRST_DEVIATION, _REVIVED_DEVIATION = 0.7, 0.1
+_STEPS_BY_ROUND = (1, 4, *[15] * 20)  # of BFGS, each from a new rough Hessian
+_FIRST_RATIO = 0.5  # of each deviation to that of the link's own noise
+_REVIVED_DEVIATION = 0.1
 # A difference steps this share of a standard error, unless that would move a row further than this.
 _DIFFERENCE_STEP, _LONGEST_MOVE = 3e-4, 1e-2
 # Signs of separation: a Newton step still moves a row so far, or an estimate has such a variance.
@@ -242,10 +243,12 @@ def _descent(
 
 def _null_model(marginal: MarginalLoss) -> Floats:
     """Return parameters with no slopes, whose thresholds give the levels about their shares."""
-    design, problem = marginal.design, marginal.problem
+    design, problem, link = marginal.design, marginal.problem, marginal.link
     below = problem.totals.cumsum()
-    thresholds = marginal.link.quantile(below[:-1], below[-1] - below[:-1])
+    thresholds = link.quantile(below[:-1], below[-1] - below[:-1])
+    thresholds *= np.sqrt(1 + len(design.factors) * _FIRST_RATIO**2)
     if design.offsets is not None:
         thresholds += np.average(design.offsets, weights=problem.costs)
-    deviations = np.full(len(design.factors), _FIRST_DEVIATION)
+    noise = (link.quantile(84, 16) - link.quantile(16, 84)) / 2  # as for a normal distribution
+    deviations = np.full(len(design.factors), _FIRST_RATIO * noise)
     return np.concatenate([np.zeros(marginal.d), thresholds, deviations])
