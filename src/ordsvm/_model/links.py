@@ -141,7 +141,7 @@ class Logit(Link):
         return np.add(*self.log_tails(z)), -np.tanh(z / 2)
 
     def log_density_curvature(self, z: Floats) -> Floats:
-        return np.asarray(np.tanh(z / 2) ** 2 - 1) / 2
+        return -2 * np.exp(self.log_density(z)[0])
 
     def log_probabilities(self, scores: Floats, cuts: Floats) -> Floats:
         # The rows lie along the last axis, since NumPy is slow to loop over a few levels.
