@@ -143,7 +143,7 @@ LEARNERS = {
     "OrdinalLogit": ConvertedFromNumbers(ordsvm.OrdinalLogit(link="loglog")),
     "ThresholdReduction": ConvertedFromNumbers(ordsvm.ThresholdReduction(LogisticRegression())),
     "mixed": Mixed(formula="level ~ . + (1 | user)", drop=["item"], quadrature=3, **IDS),
-    "nested": Mixed(formula="level ~ . + (1 | user/item)", link="probit", **IDS),
+    "cells": Mixed(formula="level ~ . + (1 | user:item)", link="probit", **IDS),
 }
 
 

@@ -7,10 +7,12 @@ from agreement.refusals import REFUSALS
 
 import ordsvm
 
-# A model rightly says what it did with repeated and incomplete rows. Any other warning is a fault.
+# A model rightly says what it did with repeated and incomplete rows, and that the few rows of some
+# groups show no variance. Any other warning is a fault.
 ALLOWED_WARNINGS = pytest.mark.filterwarnings(
     "ignore:.* rows repeat an earlier row",
     "ignore:Left out .* rows for a missing value",
+    "ignore:The variance of .* is estimated at zero",
     "ignore:Column 'debt' is missing",
 )
 

@@ -30,8 +30,8 @@ class Refusal(NamedTuple):
 REFUSALS = [
     Refusal("fit", "ratings scorecard", MOVING, "cannot move"),
     Refusal("fit", "formula nominal scale probit cloglog CalibratedFormula", MOVING, "--nominal"),
-    Refusal("fit", "mixed nested", MOVING, "cannot be combined with parallel=False"),
-    Refusal("fit", "mixed nested", "sampled_groups", "cannot be combined with sampling weights"),
+    Refusal("fit", "mixed cells", MOVING, "cannot be combined with parallel=False"),
+    Refusal("fit", "mixed cells", "sampled_groups", "cannot be combined with sampling weights"),
     Refusal("cluster", "pairs ratings", "any", "not on a cluster"),
     Refusal("cluster", "formula", "any", "--scheduler cannot be combined"),
     Refusal("cutoffs", "nominal scale", "any", "takes no cut-offs"),
@@ -44,6 +44,6 @@ REFUSALS = [
     Refusal("pmml", "logit", "moving_groups", "move with the row"),
     Refusal("sas", "ratings", "any", "SAS cannot express"),
     Refusal("sql", "ratings", "any", "cannot give the reasons"),
-    Refusal("sql sas pmml", "penalised nested", "any", "cannot give the reasons"),
+    Refusal("sql sas pmml", "penalised cells", "any", "cannot give the reasons"),
     Refusal("sql", "auto", "any", "cannot give the reasons", depends_on_the_search=True),
 ]

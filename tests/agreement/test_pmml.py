@@ -20,7 +20,7 @@ CELLS = [
     ("OrdinalLogit", "counts", "cost"),
     ("logit", "moving_groups", "default"),
     ("mixed", "counts", "cutoffs"),
-    ("nested", "two_levels", "default"),
+    ("cells", "two_levels", "default"),
     ("rbf", "sampled_groups", "default"),
 ]
 

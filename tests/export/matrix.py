@@ -299,6 +299,7 @@ def grouped(n, seed):
     school, room, year = (random.integers(size + seed, size=n) for size in (12, 9, 8))
     score = np.sin(school) + np.cos(school * room) + np.sin(3 * year) + random.logistic(size=n)
     table = pd.DataFrame({"x": random.normal(size=n), "school": [f"O'Neil {k}" for k in school]})
+    table["day"] = np.datetime64("2024-01-01", "s") + room.astype("m8[D]")
     return table.assign(room=room, year=2010.0 + year, y=np.digitize(score + table.x, [-1, 1]))
 
 
@@ -306,11 +307,14 @@ def with_random_intercepts(formula, reasons):
     model, rows = train(grouped(400, 0), formula=formula), grouped(80, 1).drop(columns="y")
     rows.loc[::7, "school"], rows.loc[::9, "year"] = None, np.nan
     model = model.configure(worse="low") if reasons else model
-    return Case(saved_and_loaded(model)._fitted, rows, reasons, tolerance=1e-8, is_varied=True)
+    stored = rows.assign(day=rows.day.dt.strftime("%Y-%m-%d"))
+    fitted = saved_and_loaded(model)._fitted
+    return Case(fitted, rows, reasons, stored, tolerance=1e-8, is_varied=True)
 
 
 for name, arguments in {
     "crossed": ("y ~ x + year + (1 | school) + (1 | year)", Reasons(2, None)),
+    "days": ("y ~ x + (1 | school:day)", None),
     "nested": ("y ~ x + year + (1 | school/room) + (1 | year:school)", None),
 }.items():
     add(

@@ -90,7 +90,7 @@ FUNCTIONS = {
     "translate": lambda text, new, old: text.translate(str.maketrans(old, new)),
     "prxmatch": lambda pattern, text: re.search(pattern.split("/")[1], text),
     "prxchange": lambda rule, times, text: re.sub(rule.split("/")[1], r"\1", text, count=times),
-    "is_among": lambda key, *texts: key.rstrip(" ") in {text.rstrip(" ") for text in texts},
+    "is_among": lambda key, *values: any(comparison(operator.eq)(key, x) for x in values),
     "vtype": lambda x: "C" if isinstance(x, str) else "N",
     "whichc": lambda key, *texts: key.rstrip(" ") in texts,
     "smallest": lambda k, *values: [*present(values), *[None] * k][k - 1],

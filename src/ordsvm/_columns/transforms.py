@@ -212,8 +212,10 @@ class OneHot(Transform, frozen=True, tag="one_hot", omit_defaults=True):
         """Each row's feature, or -1."""
         codes = _looked_up(self._indices, values.names)
         for index in (codes < 0).nonzero()[0].tolist():
-            # These rows may not have shown that case matters, or a number is spelt otherwise.
+            # These rows may not have shown that case matters, or may spell a number or a day
+            # otherwise.
             name = values.names[index]
+            name = next((day for day in spellings_of_day(name) if day in self._indices), name)
             by_value = self._indices.get(
                 category_of(name), self._by_value.get(_exact_number(name), -1)
             )
@@ -394,6 +396,15 @@ def _exact_number(name: str) -> Decimal | None:
     """
     is_number = re.fullmatch(r"-?\d+(\.\d+|,\d\d?|,\d{4,})?(e[+-]?\d{1,3})?", name)
     return Decimal(name.replace(",", ".")) if is_number else None
+
+
+def spellings_of_day(name: str) -> list[str]:
+    """If a category is a whole day, its usual folded forms, of which the first is the plain date.
+
+    A frame's column of dates is written with a time of midnight, and a file's seldom is.
+    """
+    day = re.fullmatch(r"(\d{4}-\d\d-\d\d)([ t]00:00:00)?", name)
+    return [day[1], f"{day[1]} 00:00:00", f"{day[1]}t00:00:00"] if day else []
 
 
 def _looked_up(indices: dict[str, int], keys: Any) -> Indices:

@@ -10,7 +10,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import date
 from decimal import ROUND_DOWN, ROUND_UP, Context, Decimal
 from functools import cache, cached_property
 from itertools import product
@@ -20,7 +22,7 @@ from typing import Self
 import numpy as np
 
 from ordsvm._columns.roles.role import Column
-from ordsvm._columns.transforms import OneHot
+from ordsvm._columns.transforms import OneHot, spellings_of_day
 from ordsvm._io.text import MISSING_WORDS, category_of, tidy
 
 _SPACES = "\t\n\r\xa0"
@@ -32,6 +34,7 @@ _BOOLEAN_SPELLINGS = (
     {"yes": "true", "no": "false"},
 )
 _STORED_BOOLEANS = {"true": "1", "false": "0"}  # in SQLite and SAS
+_SAS_EPOCH = date(1960, 1, 1)
 
 _NUMERAL = re.compile(r"-?[0-9]+(\.[0-9]+|,[0-9][0-9]?|,[0-9]{4,})?(e[+-][0-9]{1,3})?")
 _TRAILING_ZEROS = re.compile(r"-?[0-9]*\.[0-9]*0")
@@ -151,8 +154,23 @@ def _codes_of(column: Column, keys: OneHot, prefers_codes: bool = False) -> dict
     respelt_missing = _other_numerals(column.missing_codes)
     codes = {text: "" for text in respelt_missing if text not in keys.categories}
     codes |= _other_numerals(keys.categories, keys.is_id)
+    codes |= _other_days(keys.categories, as_numbers=prefers_codes)
     codes |= _labelled_codes(column, _cased_among(keys.categories), prefers_codes)
     return codes | dict.fromkeys(column.missing_codes, "")
+
+
+def _other_days(categories: Sequence[str], as_numbers: bool) -> dict[str, str]:
+    """The other spellings of each category that is a day. SAS also holds days `as_numbers`."""
+    known = set(categories)
+    meanings: dict[str, str] = {}
+    for category in categories:
+        spellings = spellings_of_day(category)
+        if spellings and as_numbers:
+            with suppress(ValueError):  # A code may look like a date and be none.
+                n_days = (date.fromisoformat(spellings[0]) - _SAS_EPOCH).days
+                spellings += [str(n_days), str(n_days * 86_400)]
+        meanings |= {text: category for text in spellings if text not in known}
+    return meanings
 
 
 def _labelled_codes(column: Column, cased: frozenset[str], prefers_codes: bool) -> dict[str, str]:

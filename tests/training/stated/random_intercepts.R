@@ -8,14 +8,13 @@ soup <- soup[soup$RESP <= 60, ]
 number <- seq_len(nrow(soup))
 soup <- transform(soup, SURENESS = ordered(SURENESS), x = sin(number) + RESP / 30, n = 1 + number %% 3)
 soup <- transform(soup, o = x^2 / 4, RESP = factor(RESP), SITTING = factor(paste(RESP, DAY)))
-control <- clmm.control(innerCtrl = "noWarn", gradTol = 1e-8, rel.tol = 1e-13)
 
 # The links "cloglog" and "loglog" of clmm are each other's in clm, whose names we follow.
 fits <- list(
-  spline = clmm(SURENESS ~ offset(o) + PROD + ns(x, df = 2) + (1 | RESP), soup, link = "probit", control = control),
-  counts = clmm(SURENESS ~ PROD * x + (1 | RESP), soup[rep(number, soup$n), ], link = "cloglog", control = control),
-  numeric = clmm(SURENESS ~ PROD + DAY + (1 | RESP) + (1 | SITTING), soup, control = control),
-  alone = clmm(SURENESS ~ (1 | RESP), soup, nAGQ = 7, link = "loglog", control = control)
+  spline = clmm(SURENESS ~ offset(o) + PROD + ns(x, df = 2) + (1 | RESP), soup, link = "probit"),
+  counts = clmm(SURENESS ~ PROD * x + (1 | RESP), soup[rep(number, soup$n), ], link = "cloglog"),
+  numeric = clmm(SURENESS ~ PROD + DAY + (1 | RESP) + (1 | SITTING), soup),
+  alone = clmm(SURENESS ~ (1 | RESP), soup, nAGQ = 7, link = "loglog")
 )
 lines <- function(case, what, values) data.frame(case, what, value = signif(unname(values), 8))
 tables <- lapply(names(fits), function(case) {
@@ -32,8 +31,8 @@ tables <- lapply(names(fits), function(case) {
 fit <- fits$spline
 # drop1 fails on a clmm with an offset, so its two smaller models are written out.
 smaller <- list(
-  clmm(SURENESS ~ offset(o) + ns(x, df = 2) + (1 | RESP), soup, link = "probit", control = control),
-  clmm(SURENESS ~ offset(o) + PROD + (1 | RESP), soup, link = "probit", control = control)
+  clmm(SURENESS ~ offset(o) + ns(x, df = 2) + (1 | RESP), soup, link = "probit"),
+  clmm(SURENESS ~ offset(o) + PROD + (1 | RESP), soup, link = "probit")
 )
 tables <- c(tables, list(
   lines("spline", "drop1", 2 * (fit$logLik - sapply(smaller, logLik))),

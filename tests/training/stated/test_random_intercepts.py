@@ -47,6 +47,7 @@ def test_soup(terms, quadrature, log_likelihood, slope, error, deviations, data_
 
 
 CASES = {
+    "spline": ("PROD + ns(x, df=2) + offset(x^2 / 4) + (1 | RESP)", {"link": "probit"}),
     "counts": ("PROD * x + (1|RESP)", {"link": "loglog", "weight": "n", "weight_kind": "counts"}),
     "numeric": ("PROD + DAY + (1 | RESP) + (1 | RESP:DAY)", {}),
     "alone": ("(1 | RESP)", {"link": "cloglog", "quadrature": 7}),
@@ -128,6 +129,16 @@ def test_any_kind_of_column_groups(spelt):
     assert_allclose(model.predict_proba(respelt), usual.predict_proba(rows), atol=1e-6)
 
 
+def test_a_day_is_the_same_group_in_a_frame_and_in_a_file(tmp_path):
+    rows, path = pupils(200), tmp_path / "rows.csv"
+    rows["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rows.school, "D")
+    rows.to_csv(path, index=False)
+    for table in rows, path:
+        model = ordsvm.train(table, formula="y ~ x + (1 | day)")
+        assert_allclose(model.latent_score(path), model.latent_score(rows))
+        assert model.random_effects().value[0] == "2024-01-01"
+
+
 def test_rows_without_a_group_are_incomplete():
     rows, formula = pupils(), "y ~ x + (1 | school)"
     with pytest.warns(UserWarning, match="Left out 50 of 600 rows .* 'school'"):
@@ -169,6 +180,14 @@ def test_a_variance_of_zero_leaves_the_plain_model():
 def test_separation_is_named(change, words):
     with pytest.warns(UserWarning, match=words):
         ordsvm.train(change(pupils(200)), formula="y ~ x + (1 | school)")
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+def test_a_fit_that_stops_short_is_named(monkeypatch):
+    monkeypatch.setattr("ordsvm._solvers.mixed.likelihood._STEPS_BY_ROUND", (1,))
+    with pytest.warns(UserWarning, match="did not converge"):
+        model = ordsvm.train(pupils(200), formula="y ~ x + (1 | school)")
+    assert not model.training["converged"]
 
 
 @pytest.mark.parametrize(

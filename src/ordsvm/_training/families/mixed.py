@@ -158,7 +158,7 @@ class _Factor(NamedTuple):
 
 def _value_names(axis: CellAxis, are_dates: bool) -> list[str]:
     if isinstance(axis.transform, OneHot):
-        return axis.transform.labels
+        return [label.removesuffix(" 00:00:00") for label in axis.transform.labels]
     assert axis.numbers is not None
     return [iso_date(value) if are_dates else f"{value:.15g}" for value in axis.numbers.tolist()]
 
