@@ -1,6 +1,7 @@
 """The benchmark data sets, each as columns X and ranks from 0."""
 
 import os
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -42,8 +43,12 @@ def synthetic(n_rows: int, n_columns: int = 50) -> Dataset:
 def sst5() -> Dataset:
     """The training sentences as sublinear TF-IDF of words and word pairs."""
     sentences, ranks = sst5_sentences()
-    X = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(sentences)
-    return X.sorted_indices(), ranks
+    return word_weights(sentences), ranks
+
+
+def word_weights(sentences: Iterable[str]) -> Any:
+    vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
+    return vectorizer.fit_transform(sentences).sorted_indices()
 
 
 @cache

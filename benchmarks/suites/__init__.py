@@ -12,6 +12,7 @@ from benchmarks.suites import (
     holdouts,
     honesty,
     inference,
+    interfaces,
     kernel,
     kernel_cost,
     latency,
@@ -29,6 +30,7 @@ from benchmarks.suites import (
     startup,
     tenfold,
     tiles,
+    wide_kernels,
 )
 
 SUITES = {
@@ -44,6 +46,8 @@ SUITES = {
     "linear": linear,
     "scaling": scaling,
     "kernel": kernel,
+    "wide": wide_kernels,
+    "interfaces": interfaces,
     "latency": latency,
     "kernel-cost": kernel_cost,
     "tiles": tiles,

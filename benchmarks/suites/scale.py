@@ -34,8 +34,8 @@ def _write_files(folder: str, n_rows: int) -> list[str]:
 
 
 @contextmanager
-def _cluster(n_workers: int, memory: int) -> Iterator[None]:
-    """`memory` is each worker's limit in bytes, or 0 for none."""
+def local_cluster(n_workers: int, memory: int) -> Iterator[str]:
+    """Yield the scheduler's address. `memory` is each worker's limit in bytes, or 0 for none."""
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
@@ -49,7 +49,7 @@ def _cluster(n_workers: int, memory: int) -> Iterator[None]:
         ) as cluster,
         Client(cluster),
     ):
-        yield
+        yield cluster.scheduler_address
 
 
 def _fit_files(paths: list[str]) -> dict[str, Any]:
@@ -71,7 +71,7 @@ def _record(model: Any, n_rows: int, seconds: float) -> dict[str, Any]:
 def _rows_past_memory() -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         paths = _write_files(folder, 20_000_000)
-        with _cluster(2, WORKER_MEMORY):
+        with local_cluster(2, WORKER_MEMORY):
             _fit_files(paths[:4])  # warms up
             return {"fits": [_fit_files(some) | {"workers": 2} for some in (paths[:8], paths)]}
 
@@ -88,7 +88,7 @@ def _second_worker(
 
     fits = []
     for n_workers in 1, 2:
-        with _cluster(n_workers, memory=0):
+        with local_cluster(n_workers, memory=0):
             random = da.random.default_rng(0)
             X = random.standard_normal((n_rows, N_COLUMNS), chunks=(chunk, -1))
             noise = random.standard_normal(n_rows, chunks=chunk)
