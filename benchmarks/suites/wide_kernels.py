@@ -14,15 +14,16 @@ from benchmarks.race import WARM_UP_ROWS, in_fresh_process, timed
 N_NEW_ROWS = 3000
 N_FACTORS = 24
 N_REPEATS = 2
-# The rows, columns, kernel and precision of each synthetic case.
+# The rows, columns, kernel, precision and C of each synthetic case.
 SHAPES = [
-    (10_000, 128, "rbf", "float32"),
-    (10_000, 384, "rbf", "float32"),
-    (10_000, 384, "rbf", "float64"),
-    (25_000, 384, "rbf", "float32"),
-    (12_000, 784, "rbf", "float32"),
-    (12_000, 784, "poly", "float32"),
-    (4_000, 2_000, "rbf", "float32"),
+    (10_000, 128, "rbf", "float32", 1),
+    (10_000, 128, "rbf", "float32", 30),
+    (10_000, 384, "rbf", "float32", 1),
+    (10_000, 384, "rbf", "float64", 1),
+    (25_000, 384, "rbf", "float32", 1),
+    (12_000, 784, "rbf", "float32", 1),
+    (12_000, 784, "poly", "float32", 1),
+    (4_000, 2_000, "rbf", "float32", 1),
 ]
 
 
@@ -36,7 +37,7 @@ def synthetic(n_rows: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
     return X, (scores > 0).astype(int)
 
 
-def _race(X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str) -> dict[str, Any]:
+def _race(X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str, C: float) -> dict[str, Any]:
     """Each side's least times. The sides take turns, so that both meet the same machine.
 
     intelex always gets float32 rows, with which it is fastest, and is not charged for the cast.
@@ -55,7 +56,7 @@ def _race(X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str) -> dict[st
     for name, make in [*makers.items()] * N_REPEATS:
         rows, new_rows = inputs[name]
         time.sleep(0.12)  # lets the other side's idle threads stop spinning
-        fitting, model = timed(partial(make(kernel=kernel).fit, rows, y))
+        fitting, model = timed(partial(make(kernel=kernel, C=C).fit, rows, y))
         if name == "intelex" and not hasattr(model, "_onedal_estimator"):
             raise RuntimeError("scikit-learn-intelex fell back to scikit-learn.")
         predicting, predictions[name] = timed(partial(model.predict, new_rows))
@@ -68,18 +69,18 @@ def _race(X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str) -> dict[st
 def measure() -> dict[str, Any]:
     races = {}
 
-    def add(title: str, X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str) -> None:
-        name = f"{title}{len(X):,} × {X.shape[1]:,}, {kernel}, {X.dtype}"
-        races[name] = _race(X, y, new, kernel)
+    def add(title: str, X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str, C: float = 1) -> None:
+        name = f"{title}{len(X):,} × {X.shape[1]:,}, {kernel}, {X.dtype}, C = {C}"
+        races[name] = _race(X, y, new, kernel, C)
         print(f"  {name}: {races[name]}", file=sys.stderr)
 
     X, ranks = datasets.sst5_embeddings()
     for kernel in "rbf", "poly":
         add("SST-5 by MiniLM, ", X, (ranks > 2).astype(int), X[:N_NEW_ROWS], kernel)
-    for n_rows, n_columns, kernel, precision in SHAPES:
+    for n_rows, n_columns, kernel, precision, C in SHAPES:
         X, y = synthetic(n_rows + N_NEW_ROWS, n_columns)
         X = X.astype(precision)
-        add("", X[:n_rows], y[:n_rows], X[n_rows:], kernel)
+        add("", X[:n_rows], y[:n_rows], X[n_rows:], kernel, C)
     return {"races": races}
 
 
