@@ -65,11 +65,22 @@ struct Tails {
     Doubles below, above, loss;
 };
 
+// Returns which of the b cuts lie below and above each rank. The ends of the scale are far away.
+[[gnu::always_inline]] inline std::array<Doubles, 2> cuts_around(Doubles ranks, const double* cuts,
+                                                                 Index b) {
+    constexpr double kFar = 1e300;
+    Doubles lower = splat(-kFar), upper = splat(kFar), level{};
+    for (Index k = 0; k < b; ++k, level += 1) {
+        lower = ranks > level ? splat(cuts[k]) : lower;
+        upper = ranks == level ? splat(cuts[k]) : upper;
+    }
+    return {lower, upper};
+}
+
 // Returns the gradient in w and θ and then the loss, end to end; and the tails, (2, padded rows).
 std::tuple<Out<double>, Out<double>> logit_sweep(const Rows& rows, const In<std::int32_t>& ranks,
                                                  const In<double>& costs, const In<double>& model,
                                                  Index n_threads) {
-    constexpr double kFar = 1e300;
     const Index d = rows.n_columns, b = length(model) - d, padded = round_up(rows.n_rows, kTile);
     require(b >= 0, "the model needs a weight for each column");
     const Labels labels(ranks, costs, rows.n_rows);
@@ -81,11 +92,7 @@ std::tuple<Out<double>, Out<double>> logit_sweep(const Rows& rows, const In<std:
         std::array<Doubles, kTileRegisters> row_ranks, row_costs, lowers, uppers;
         labels.read_tile(first, row_ranks, row_costs);
         for (Index r = 0; r < kTileRegisters; ++r) {
-            Doubles lower = splat(-kFar), upper = splat(kFar), level{};
-            for (Index k = 0; k < b; ++k, level += 1) {
-                lower = row_ranks[r] > level ? splat(cuts[k]) : lower;
-                upper = row_ranks[r] == level ? splat(cuts[k]) : upper;
-            }
+            const auto [lower, upper] = cuts_around(row_ranks[r], cuts, b);
             lowers[r] = lower - load(scores + r * kLanes);
             uppers[r] = load(scores + r * kLanes) - upper;
         }
