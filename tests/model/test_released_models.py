@@ -182,14 +182,16 @@ def kinds_in(record):
 def test_the_files_hold_every_kind_of_term_transform_role_and_field():
     of_format_2 = [description(model.path) for model in MODELS if model.version == 2]
     transforms = {kind.__struct_config__.tag for kind in get_args(AnyTransform)} - {"words"}
-    terms_of_format_2 = {*TERMS} - {"grid", "formula", "binned"}
+    released_terms = {*TERMS} - {"cells"}  # which came with format 4
+    terms_of_format_2 = released_terms - {"grid", "formula", "binned"}
     kinds = kinds_in([described["terms"] for described in of_format_2]) - {None}
     assert kinds == terms_of_format_2 | transforms
     columns = [column for described in of_format_2 for column in described["columns"]]
     assert {column["role"] for column in columns} == {*ROLES}
 
     since_format_2 = [description(model.path) for model in MODELS if model.version >= 2]
-    assert {term["kind"] for described in since_format_2 for term in described["terms"]} == {*TERMS}
+    terms = [term for described in since_format_2 for term in described["terms"]]
+    assert {term["kind"] for term in terms} == released_terms
     elsewhere = {"headerless", "rule", "held_out", "older_ranges"}  # in formats 1 and 4
     assert set().union(*since_format_2) >= {*_Description.__struct_fields__} - elsewhere
 

@@ -159,6 +159,7 @@ class _Mapped(Expression):
 
     field: Variable
     table: dict[str, float]
+    missing: float = 0.0
 
     def element(self) -> Element:
         rows = (
@@ -172,6 +173,7 @@ class _Mapped(Expression):
             outputColumn="value",
             dataType="double",
             defaultValue=0,
+            mapMissingTo=self.missing,
         )
 
 
@@ -220,6 +222,11 @@ class _Fields:
                 whole = self._derive(f"{name} cell", cell, "integer")
                 cells = [f"{code:.0f}" for code in points.cells.tolist()]
                 value = _Mapped(whole, dict(zip(cells, points.values.tolist(), strict=True)))
+            case ByCategory(otherwise=0.0):  # Nested ifs would be huge for thousands of groups.
+                key, values = f"{name} key", points.by_category
+                spellings = self._derive_key(points, key).items()
+                table = {text: values[label] for label, texts in spellings for text in texts}
+                value = _Mapped(Variable(key), table, missing=values.get("", 0.0))
             case _:
                 value = _first_points(self._attributes(points, f"{name} key"))
         return self._derive(name, value)
@@ -267,9 +274,12 @@ class _Fields:
         days = _call("dateDaysSinceYear", Variable(date), 1970) + carried_days
         self._derive(alias, _if_present(date, days))
 
-    def _category_attributes(self, lookup: ByCategory, alias: str) -> list[_Attribute]:
-        """A cell is trimmed and, unless its capitals matter, put in lower case."""
-        name, categories, values = lookup.column.name, lookup.keys.categories, lookup.by_category
+    def _derive_key(self, lookup: ByCategory, alias: str) -> dict[str, list[str]]:
+        """Derive the field `alias` from a cell, and return the keys that mean each category.
+
+        A cell is trimmed and, unless its capitals matter, put in lower case.
+        """
+        name, categories = lookup.column.name, lookup.keys.categories
         is_cased = any(category != category.casefold() for category in categories)
         key = _call("trimBlanks", Variable(name))
         key = key if is_cased else _call("lowercase", key)
@@ -284,9 +294,11 @@ class _Fields:
         spellings: dict[str, set[str]] = {category: set() for category in categories}
         for text, index in indices.items():
             spellings[categories[index]].add(text if is_cased else text.lower())
+        return {category: sorted(texts) for category, texts in spellings.items()}
 
-        attributes = []
-        for group in lookup.groups or [[category] for category in categories]:
+    def _category_attributes(self, lookup: ByCategory, alias: str) -> list[_Attribute]:
+        spellings, values, attributes = self._derive_key(lookup, alias), lookup.by_category, []
+        for group in lookup.groups or [[category] for category in spellings]:
             tests = [_Condition.is_missing(alias)] if "" in group else []
             if texts := sorted(text for category in group for text in spellings[category]):
                 tests.append(_Condition.is_among(alias, texts))
