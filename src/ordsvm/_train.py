@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
+import pyarrow as pa
 
 from ordsvm._api import Model
 from ordsvm._columns.dataset import Dataset, read_dataset, wanted_for_training
@@ -289,7 +290,7 @@ def model_from_weights(table: Path, weights_file: Path, **options: Any) -> Model
 
 
 def _read(table: TableSource, settings: Settings) -> Dataset:
-    return read_dataset(
+    dataset = read_dataset(
         table,
         settings.target_column,
         order=settings.order,
@@ -301,6 +302,9 @@ def _read(table: TableSource, settings: Settings) -> Dataset:
         reading=settings.reading,
         statement=settings.statement,
     )
+    # Arrow would keep the memory of the file's cells, on top of which the features are built.
+    pa.default_memory_pool().release_unused()
+    return dataset
 
 
 def _trained_model(
