@@ -107,7 +107,8 @@ class Problem:
     def totals(self) -> Floats:
         """The total cost of each level's rows."""
         # An array that came in a cluster's message may start at any byte.
-        ranks, costs = (x if x.flags.aligned else x.copy() for x in (self.ranks, self.costs))
+        ranks = self.ranks if self.ranks.flags.aligned else self.ranks.copy()
+        costs = self.costs if self.costs.flags.aligned else self.costs.copy()
         return _native.level_totals(ranks, costs, self.n_levels)
 
     def trimmed(self) -> "Problem":
