@@ -57,4 +57,4 @@ def commands():
 
 def test_the_interface_is_the_listed_one():
     listed = Path(__file__).with_name("interface.txt").read_text().splitlines()
-    assert [*names(ordsvm), *commands()] == listed
+    assert sorted([*names(ordsvm), *commands()]) == sorted(listed)

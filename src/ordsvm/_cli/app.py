@@ -7,6 +7,7 @@ import errno
 import io
 import sys
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated
 
@@ -14,6 +15,7 @@ import typer
 
 from ordsvm import __version__
 from ordsvm._cli import demo, models, monitoring, predicting, training
+from ordsvm._cli.help import CommandWithHeadings, GroupWithHeadings
 from ordsvm._errors import NEXT_FAULT, InputError
 from ordsvm._reports.wording import printable
 
@@ -23,28 +25,35 @@ _OUT_OF_MEMORY = (
     "There is not enough memory. Use fewer rows or columns, or raise any limit on this process."
 )
 
+# Click does not rewrap a paragraph that starts with \b.
+_INTRODUCTION = """Predict ordered levels, such as ratings and grades, with ordinal SVMs.
+
+\b
+To begin, run the demo, or train on a table of your own:
+  ordsvm demo
+  ordsvm fit table.csv --target grade --order low,mid,high -o grade.ordsvm
+  ordsvm predict grade.ordsvm new.csv
+"""
+_COMMANDS: dict[str, list[Callable[..., None]]] = {
+    "Train a model": [demo.demo, training.fit, models.show, training.compare],
+    "Use it": [predicting.predict, predicting.explain, models.configure, models.export],
+    "Check it and keep it current": [monitoring.evaluate, monitoring.drift],
+    "Train with another program": [training.expand],
+}
+
 app = typer.Typer(
-    help="Predict ordered levels, such as ratings and grades, with ordinal SVMs.",
+    cls=GroupWithHeadings,
+    help=_INTRODUCTION,
+    epilog="For a command's options, run ordsvm COMMAND --help.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    training.fit,
-    predicting.predict,
-    monitoring.evaluate,
-    monitoring.drift,
-    training.compare,
-    models.show,
-    models.configure,
-    predicting.explain,
-    models.export,
-    training.expand,
-    demo.demo,
-):
-    app.command()(_command)
+for _heading, _commands in _COMMANDS.items():
+    for _command in _commands:
+        app.command(cls=CommandWithHeadings, rich_help_panel=_heading)(_command)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -9,6 +9,7 @@ import typer
 
 from ordsvm._cli import options, printing
 from ordsvm._cli.files import check_output, cost_file, load_model
+from ordsvm._cli.help import EVERYDAY, with_headings
 from ordsvm._cli.options import split_lists, with_reading_options
 from ordsvm._errors import InputError
 from ordsvm._export.formats import FORMATS
@@ -22,6 +23,13 @@ ExportFormat = StrEnum("ExportFormat", list(FORMATS))  # type: ignore[misc]
 Dialect = StrEnum("Dialect", ["sqlite", "duckdb", "postgres"])
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--format", "--save", "--json"],
+        "Points": ["--base-points", "--base-odds", "--pdo", "--boundary", "--worse"],
+        "Models with estimates and tests": ["--reference", "--effects", "--profiles"],
+    }
+)
 def show(
     model: Annotated[
         list[Path],
@@ -130,6 +138,14 @@ def _probability_frames(
     return frames
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--output", "--worse"],
+        "Decisions": ["--cutoffs", "--cost", "--reasons"],
+        "Points": ["--base-points", "--base-odds", "--pdo", "--boundary"],
+        "New rows with known levels": ["--calibration", "--encoder"],
+    }
+)
 @with_reading_options
 def configure(
     model: options.ModelPath,
@@ -192,6 +208,13 @@ def configure(
     printing.print_blocks(*policy_blocks(copy._fitted), Verbatim(f"Saved {output}"))
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--output", "--to"],
+        "SQL and SAS": ["--dialect", "--table"],
+        "Reasons and ranges": ["--reasons", "--worse", "--coverage", "--by-level"],
+    }
+)
 def export(
     model: options.ModelPath,
     output: Annotated[

@@ -6,6 +6,7 @@ import typer
 
 from ordsvm._cli import options, printing
 from ordsvm._cli.files import cost_file, load_model
+from ordsvm._cli.help import EVERYDAY, with_headings
 from ordsvm._cli.options import split_lists, with_reading_options
 
 _DRIFTED = 3  # the exit status; 1 is a closed pipe, and 2 is bad input
@@ -16,6 +17,14 @@ By = Annotated[
 ]
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--by", "--report", "--json"],
+        "Columns and rows": ["--weight", "--weight-kind", "--group", "--encoder"],
+        "Comparing with another model": ["--incumbent", "--incumbent-order"],
+        "Decisions and ranges": ["--cost", "--coverage", "--by-level"],
+    }
+)
 @with_reading_options
 def evaluate(
     context: typer.Context,
@@ -84,6 +93,12 @@ def evaluate(
     printing.print_blocks(title, *result.blocks)
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--by", "--limit", "--report", "--json"],
+        "Columns and rows": ["--weight", "--encoder"],
+    }
+)
 @with_reading_options
 def drift(
     context: typer.Context,

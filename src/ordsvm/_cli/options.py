@@ -202,6 +202,7 @@ _READING_PARAMETERS = [
     ),
     _parameter("skip_bad_rows", bool, None, "Leave out damaged rows, and say how many.", False),
 ]
+READING_OPTIONS = ["--" + parameter.name.replace("_", "-") for parameter in _READING_PARAMETERS]
 _SEPARATORS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "bar": "|"}
 
 

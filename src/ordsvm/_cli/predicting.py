@@ -9,11 +9,19 @@ import typer
 
 from ordsvm._cli import options
 from ordsvm._cli.files import cost_file, input_files, load_model, write_chunks
+from ordsvm._cli.help import EVERYDAY, with_headings
 from ordsvm._cli.options import split_lists, with_reading_options
 from ordsvm._errors import InputError
 from ordsvm._io.reading import Reading
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--output", "--keep"],
+        "Decisions and ranges": ["--cost", "--coverage", "--by-level"],
+        "Other machines": ["--scheduler", "--encoder"],
+    }
+)
 @with_reading_options
 def predict(
     model: options.ModelPath,
@@ -48,6 +56,13 @@ def predict(
     write_chunks(chunks, output)
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--output", "--top", "--importance"],
+        "Reasons for a decision": ["--reasons", "--worse"],
+        "Text columns": ["--encoder"],
+    }
+)
 @with_reading_options
 def explain(
     model: options.ModelPath,

@@ -10,6 +10,7 @@ import typer
 
 from ordsvm._cli import options, printing
 from ordsvm._cli.files import check_output, check_report, encoder_files, input_files
+from ordsvm._cli.help import EVERYDAY, with_headings
 from ordsvm._cli.options import training_arguments, with_reading_options
 from ordsvm._errors import InputError
 from ordsvm._registry import FAMILIES
@@ -22,6 +23,40 @@ ExpansionFormat = StrEnum("ExpansionFormat", ["libsvm", "vw"])
 _METRICS = ", ".join(options.Metric)
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--target", "--order", "--output", "--method", "--drop", "--report", "--json"],
+        "Columns and rows": [
+            "--role",
+            "--weight",
+            "--weight-kind",
+            "--group",
+            "--time",
+            "--increasing",
+            "--decreasing",
+            "--encoder",
+        ],
+        "Scorecards (--method scorecard)": ["--worse", "--max-columns", "--min-share", "--bins"],
+        "Models for a paper, with estimates and tests": [
+            "--formula",
+            "--link",
+            "--nominal",
+            "--scale",
+            "--quadrature",
+        ],
+        "The search and the fit": [
+            "--metric",
+            "--max-time",
+            "--seed",
+            "--parallel",
+            "--C",
+            "--gamma",
+            "--loss",
+            "--boundaries",
+        ],
+        "Other machines and learners": ["--device", "--scheduler", "--from-weights"],
+    }
+)
 @with_reading_options
 def fit(
     context: typer.Context,
@@ -58,8 +93,8 @@ def fit(
         str,
         typer.Option(
             metavar="NAME",
-            help=f"The kind of model: one of {', '.join(FAMILIES)}, or auto to choose by "
-            "cross-validation.",
+            help="The kind of model. auto tries several, and keeps the best by cross-validation. "
+            f"The methods are {', '.join(FAMILIES)}.",
         ),
     ] = "auto",
     C: Annotated[
@@ -179,7 +214,17 @@ def fit(
     *,
     reading: options.ReadingOptions,
 ) -> None:
-    """Train a model on a table and save it."""
+    """Train a model on a table and save it.
+
+    \b
+    Use auto for accuracy, additive for SQL, scorecard for a committee,
+    and a formula for a paper:
+      ordsvm fit wine.csv --target quality -o wine.ordsvm
+      ordsvm fit wine.csv --target quality --method additive -o wine.ordsvm
+      ordsvm fit loans.csv --target status --order bad,good \\
+          --method scorecard -o loans.ordsvm
+      ordsvm fit survey.csv --formula "answer ~ age + sex" -o survey.ordsvm
+    """
     arguments = training_arguments(locals())
     del arguments["table"], arguments["from_weights"], arguments["scheduler"]
     if scheduler is not None and (from_weights or report):
@@ -216,6 +261,13 @@ def fit(
         printing.print_blocks(*blocks, Verbatim(f"Saved {output}"))
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--target", "--order", "--drop", "--report", "--json"],
+        "Columns and rows": ["--role", "--weight", "--group", "--time"],
+        "The comparison": ["--metric", "--max-rows", "--seed"],
+    }
+)
 @with_reading_options
 def compare(
     context: typer.Context,
@@ -261,6 +313,12 @@ def compare(
         printing.print_blocks(*comparison_blocks(comparison))
 
 
+@with_headings(
+    {
+        EVERYDAY: ["--target", "--order", "--to", "--output"],
+        "The binary problem": ["--drop", "--role", "--weight", "--boundaries"],
+    }
+)
 @with_reading_options
 def expand(
     table: options.TablePath,
