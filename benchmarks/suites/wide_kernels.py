@@ -69,7 +69,9 @@ def _race(X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str, C: float) 
 def measure() -> dict[str, Any]:
     races = {}
 
-    def add(title: str, X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str, C: float = 1) -> None:
+    def add(
+        title: str, X: np.ndarray, y: np.ndarray, new: np.ndarray, kernel: str, C: float = 1
+    ) -> None:
         name = f"{title}{len(X):,} × {X.shape[1]:,}, {kernel}, {X.dtype}, C = {C}"
         races[name] = _race(X, y, new, kernel, C)
         print(f"  {name}: {races[name]}", file=sys.stderr)

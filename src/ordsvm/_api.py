@@ -23,7 +23,13 @@ from ordsvm._io.read import TableSource, read_table
 from ordsvm._io.reading import Reading
 from ordsvm._io.table import Table
 from ordsvm._io.writing import expanded
-from ordsvm._model.configuring import configured, with_cost, with_scaling
+from ordsvm._model.configuring import (
+    check_arguments,
+    configured,
+    with_approval_kept,
+    with_cost,
+    with_scaling,
+)
 from ordsvm._model.decision import check_coverage
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.model_file import read_model_file, write_model_file
@@ -344,8 +350,10 @@ class Model:
         worse: str | None = None,
         cost: Any = None,
         cutoffs: float | Sequence[float] | None = None,
+        approve: float | None = None,
         reasons: Any = None,
         calibration: TableSource = None,
+        recalibrate: bool = False,
         reading: Mapping[str, Any] | None = None,
     ) -> "Model":
         """A copy that holds how it is to be used. What is not given stays as it is.
@@ -362,12 +370,22 @@ class Model:
         cutoffs : float or list of float, default=None
             One for each boundary: in points if the model has them, and otherwise scores. A total
             on a cut-off takes the lower level. The probabilities stay as they are.
+        approve : float, default=None
+            A share, such as 0.7. The cut-off at `boundary` is set so that this share of the
+            held-out rows, by weight, gets the better levels. Tied rows stay together. `summary`
+            gives the share that was reached, and the bad rate to expect. The model must know its
+            `worse` end.
         reasons : dict, frame or path, default=None
             By column, its code or `(code, wording)`. Or a table of `column`, `code` and `wording`.
         calibration : path or frame, default=None
             Rows with the target that the fit did not see, to take the held-out rows' place. The
             ranges, the printed measures and drift's reference then come from them. They are
             weighted and grouped by the columns that training had, if they have them.
+        recalibrate : bool, default=False
+            Whether also to fit the probabilities to `calibration`, so that each level's expected
+            share there is its observed one. Scores, points and cut-offs stay, so the odds that
+            points stand for change. The median and a cost follow the new probabilities. A fit with
+            no penalty loses its estimates and their intervals. The other arguments apply after it.
 
         Examples
         --------
@@ -384,12 +402,19 @@ class Model:
             "pdo": pdo,
             "boundary": boundary,
         }
-        fitted = configured(self._fitted, scaling, worse, cost, cutoffs, reasons)
+        check_arguments(cost, cutoffs, approve, calibration, recalibrate)
+        fitted, rows = self._fitted, None
         if calibration is not None:
-            from ordsvm._reports.findings import with_calibration
+            from ordsvm._calibration import CalibrationRows
 
-            fitted = with_calibration(fitted, calibration, reading)
-        return Model(fitted, self._training_rows)
+            rows = CalibrationRows(fitted, calibration, reading)
+            if recalibrate:
+                fitted = rows.recalibrated(fitted)
+        is_approving = approve is not None or fitted.rule.approve is not None
+        fitted = configured(fitted, scaling, worse, cost, cutoffs, reasons, is_approving)
+        if rows is not None:
+            fitted = rows.held_out_by(fitted)
+        return Model(with_approval_kept(self._fitted, fitted, approve), self._training_rows)
 
     def coef_table(self, reference: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Estimates in the columns' own units, with errors, tests, intervals and odds ratios.

@@ -24,6 +24,7 @@ from ordsvm._io.reading import Reading
 from ordsvm._io.skipping import BadCellsError, fault_of
 from ordsvm._io.text import counted, fold, listed, quoted
 from ordsvm._model import measures
+from ordsvm._model.approval import check_share, with_approval
 from ordsvm._model.decision import MEDIAN, DecisionRule, cost_matrix
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.policy import ENDS, Reason, Scaling
@@ -36,6 +37,26 @@ _FRANK_WOLFE_STEPS = 20
 _TIE_BREAK = 1e-6  # of the levels that are equally often within one, the nearest is predicted
 
 
+def check_arguments(
+    cost: Any, cutoffs: Any, approve: Any, calibration: Any, recalibrate: Any
+) -> None:
+    """Refuse what can be refused before any table is read."""
+    decisions = {"a cost": cost, "cut-offs": cutoffs, "a share to approve": approve}
+    if len(given := [name for name, value in decisions.items() if value is not None]) > 1:
+        raise InputError(f"Levels follow from {' or from '.join(given)}, so give only one of them.")
+    if approve is not None:
+        check_share(approve)
+    if not isinstance(recalibrate, bool | np.bool_):
+        raise InputError(
+            "recalibrate must be True or False. The rows to recalibrate on go in calibration=."
+        )
+    if recalibrate and calibration is None:
+        raise InputError(
+            "recalibrate needs rows with known levels. Give them with --calibration TABLE "
+            "(Python: calibration=table)."
+        )
+
+
 def configured(
     fitted: FittedModel,
     scaling: Mapping[str, Any],
@@ -43,10 +64,14 @@ def configured(
     cost: Any,
     cutoffs: Any,
     reasons: Any,
+    is_approving: bool = False,
 ) -> FittedModel:
     """`scaling` has the arguments of `with_scaling`. Whatever is None stays as it is."""
-    if cost is not None and cutoffs is not None:
-        raise InputError("Levels follow from a cost or from cut-offs, so give only one of them.")
+    given = [name for name, value in scaling.items() if value is not None]
+    if is_approving and given == ["boundary"] and fitted.policy.scaling is None:
+        # The boundary only says which levels are approved, so the model needs no points.
+        fitted = _with_policy(fitted, boundary=_rank_below(fitted, scaling["boundary"]))
+        scaling = {}
     if worse is not None:
         check_choice(worse, "worse", tuple(ENDS))
         fitted = _with_policy(fitted, worse=worse)
@@ -58,6 +83,13 @@ def configured(
     if reasons is not None:
         fitted = _with_reasons(fitted, reasons)
     return fitted
+
+
+def with_approval_kept(earlier: FittedModel, fitted: FittedModel, approve: Any) -> FittedModel:
+    """Set the share to approve. A stored one is set again if other levels are now the better."""
+    if approve is None and (earlier.worse, earlier.boundary) != (fitted.worse, fitted.boundary):
+        approve = fitted.rule.approve
+    return fitted if approve is None else with_approval(fitted, approve)
 
 
 def _with_policy(fitted: FittedModel, **changes: Any) -> FittedModel:
@@ -92,7 +124,10 @@ def with_scaling(
     _check_that_scores_fix_odds(fitted)
     usual = Scaling(600.0, 50.0, 20.0, fitted.boundary, fitted.policy.worse or "low")
     scaling = _checked_scaling(structs.replace(fitted.policy.scaling or usual, **given))
-    fitted = _with_policy(fitted, scaling=scaling)
+    if recalibration := fitted.policy.recalibration:
+        stated = _checked_scaling(structs.replace(recalibration.stated_scaling or usual, **given))
+        recalibration = structs.replace(recalibration, stated_scaling=stated)
+    fitted = _with_policy(fitted, scaling=scaling, recalibration=recalibration)
     return _in_whole_points(fitted, scaling) if fitted.points_scale.has_whole_terms else fitted
 
 

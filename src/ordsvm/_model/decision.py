@@ -6,9 +6,10 @@ to hold the true level with a stated chance.
 
 import math
 from numbers import Real
-from typing import Any, Literal, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 import numpy as np
+from msgspec import Meta
 from numpy.typing import NDArray
 
 from ordsvm._columns.levels import ranks_from_scores
@@ -44,12 +45,13 @@ class DecisionRule(Record, frozen=True, omit_defaults=True):
 
     A cost that amounts to cut-offs is stored as both, so that people and exports can read the
     cut-offs while `evaluate` still measures the cost. `metric` names the metric, if any, that the
-    rule was chosen to serve.
+    rule was chosen to serve, and `approve` is the share of rows that it was set to approve.
     """
 
     cutoffs: Floats | None = None
     costs: Floats | None = None
     metric: str | None = None
+    approve: Annotated[float, Meta(gt=0, lt=1)] | None = None
 
     @property
     def kind(self) -> Literal["median", "cutoffs", "cost"]:
@@ -64,8 +66,8 @@ class DecisionRule(Record, frozen=True, omit_defaults=True):
 
     @property
     def stated_costs(self) -> Floats | None:
-        """The matrix if the user gave it. One that only serves a metric has no unit to report."""
-        return None if self.metric else self.cost_matrix
+        """The matrix if the user gave it. One for a metric or a share has no unit to report."""
+        return None if self.metric or self.approve else self.cost_matrix
 
     def score_limits(self, thresholds: Floats) -> Floats | None:
         """The highest score that each level but the last takes, or None if a cost decides.

@@ -107,6 +107,12 @@ class FittedModel(ThresholdModel):
             return sum(term.baseline for term in self.merged_terms)
         return stored
 
+    @property
+    def had_estimates(self) -> bool:
+        """Whether the fit was unpenalised. Recalibrating drops such a fit's estimates."""
+        recalibration = self.policy.recalibration
+        return recalibration.had_estimates if recalibration else self.training.inference is not None
+
     @cached_property
     def directions(self) -> dict[str, str]:
         """The directions that the user stated, by column: "increasing" or "decreasing"."""

@@ -271,6 +271,8 @@ def _check_decisions(fitted: FittedModel) -> None:
     n_levels, costs, ranges = len(fitted.scale), fitted.rule.costs, fitted.older_ranges
     require(costs is None or len(costs) == n_levels**2, "its costs do not match its levels")
     require(fitted.rule.metric in (None, *MEASURES), "its decision rule serves an unknown metric")
+    require(fitted.boundary < n_levels - 1, "its boundary lies beyond its levels")
+    require(fitted.worse or not fitted.rule.approve, "it approves rows but has no worse end")
     if fitted.held_out is not None:
         fitted.held_out.check(n_levels)
     n_floors = len(COVERAGES) * (1 + n_levels)

@@ -84,12 +84,36 @@ class Reason(Record, frozen=True, omit_defaults=True):
     wording: str = ""
 
 
+class Recalibration(Record, frozen=True, omit_defaults=True):
+    """Says that the probabilities were fitted again, to so many rows.
+
+    Every row kept its points, so the policy's scaling tells the odds that they have come to mean.
+    `stated_scaling` is the user's. `had_estimates` is True if an unpenalised fit lost its own.
+    """
+
+    rows: int
+    stated_scaling: Scaling | None = None
+    had_estimates: bool = False
+
+
 class Policy(Record, frozen=True, omit_defaults=True):
-    """What `configure` has stored. `worse` is set only if the user stated it."""
+    """What `configure` has stored. `worse` is set only if the user stated it.
+
+    `boundary` is the one at which a model without a scaling approves rows.
+    """
 
     scaling: Scaling | None = None
     worse: End | None = None
     reasons: dict[str, Reason] = msgspec.field(default_factory=dict)
+    boundary: Annotated[int, msgspec.Meta(ge=0)] | None = None
+    recalibration: Recalibration | None = None
+
+    def as_stated(self) -> "Policy":
+        """The policy as the user gave it, without what recalibrating has changed."""
+        if self.recalibration is None:
+            return self
+        scaling = self.recalibration.stated_scaling
+        return msgspec.structs.replace(self, scaling=scaling, recalibration=None)
 
     def reason(self, column: str) -> Reason:
         """A column that was given no reason has its own name as the code."""

@@ -13,7 +13,7 @@ from ordsvm._columns.roles.role import Column
 from ordsvm._columns.values import Parsed
 from ordsvm._model.decision import MEDIAN, DecisionRule, ends_of
 from ordsvm._model.links import LINKS
-from ordsvm._model.policy import NO_POLICY, PointsScale, Policy
+from ordsvm._model.policy import NO_POLICY, End, PointsScale, Policy
 from ordsvm._model.terms import Binned
 from ordsvm._model.terms.term import Term, TermSums, combination
 from ordsvm._records import Floats, Indices, require
@@ -212,8 +212,13 @@ class ThresholdModel:
     @property
     def boundary(self) -> int:
         """The boundary that parts the worse levels from the better. By default it is the middle."""
-        scaling = self.policy.scaling
-        return scaling.boundary if scaling else (len(self.thresholds) - 1) // 2
+        stated = (self.policy.scaling or self.policy).boundary
+        return (len(self.thresholds) - 1) // 2 if stated is None else stated
+
+    @property
+    def worse(self) -> End | None:
+        """The end that has fewer points or was stated to be worse, if there is one."""
+        return (self.policy.scaling or self.policy).worse
 
     @property
     def unrounded(self) -> Self:

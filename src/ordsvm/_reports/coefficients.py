@@ -13,6 +13,7 @@ from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.training_record import Coefficient, Feature, Inference, Test, wald_columns
 from ordsvm._records import Floats
 from ordsvm._reports.document import Block, TextTable, Verbatim
+from ordsvm._reports.policy import check_not_recalibrated
 from ordsvm._reports.random_effects import factors_table
 from ordsvm._reports.wording import WEIGHT_KINDS, number, p_value
 
@@ -34,6 +35,7 @@ _Key = tuple[str, str, frozenset[str]]
 
 
 def inference_of(fitted: FittedModel) -> Inference:
+    check_not_recalibrated(fitted)
     if fitted.training.inference is None:
         raise InputError(f"{NO_INFERENCE} {command_for_inference(fitted)}")
     return fitted.training.inference

@@ -9,6 +9,7 @@ from ordsvm._io.text import listed
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.training_record import GroupEffects
 from ordsvm._reports.document import TextTable
+from ordsvm._reports.policy import check_not_recalibrated
 from ordsvm._reports.wording import number, p_value
 
 # The variance of each link's distribution, which is that of the rows within a group.
@@ -21,6 +22,7 @@ _RESIDUAL_VARIANCES = {
 
 
 def effects_by_factor(fitted: FittedModel) -> dict[str, GroupEffects]:
+    check_not_recalibrated(fitted)
     if not fitted.training.random_effects:
         raise InputError(
             "This model has no random intercepts. A formula states them, as in "
