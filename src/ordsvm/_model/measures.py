@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ordsvm._columns.weights import effective_rows
 from ordsvm._errors import InputError, as_input_error
 
 Confusion = NDArray[Any]
+_Z_95 = 1.959964
 
 
 def confusion(
@@ -87,6 +89,48 @@ MEASURES: dict[str, Callable[[Confusion], Any]] = {
     "kendall_tau": kendall_tau,
 }
 LOWER_IS_BETTER = frozenset({"rank_mae", "macro_mae"})
+
+
+def precision_and_recall(table: Confusion, positive_rank: int) -> dict[str, Any]:
+    """Those of one level, by name. Each is NaN if it has no rows to be a share of."""
+    hits = table[..., positive_rank, positive_rank]
+    with np.errstate(invalid="ignore"):
+        return {
+            "precision": hits / table[..., :, positive_rank].sum(axis=-1),
+            "recall": hits / table[..., positive_rank, :].sum(axis=-1),
+        }
+
+
+def trials_of_precision_and_recall(
+    ranks: Any, predicted: Any, weights: Any, positive_rank: int, are_counts: bool
+) -> dict[str, float]:
+    """By name, how many equally weighted cases each of the two is a share of."""
+
+    def n_cases(is_counted: Any) -> float:
+        total = float(weights @ is_counted)
+        return total if are_counts or not total else effective_rows(weights[is_counted])
+
+    return {
+        "precision": n_cases(predicted == positive_rank),
+        "recall": n_cases(ranks == positive_rank),
+    }
+
+
+def at_least_wilson(ends: Iterable[float], share: float, n_trials: float) -> list[float]:
+    """A share's 95% interval, widened to Wilson's where that reaches further.
+
+    Resampling finds no spread in a share of 0 or 1, and too little in a share of a few rows.
+    """
+    pull = _Z_95**2 / n_trials
+    centre = (share + pull / 2) / (1 + pull)
+    half_width = (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)
+    all_ends = [*ends, share, centre - half_width, centre + half_width]
+    return [float(max(min(all_ends), 0.0)), float(min(max(all_ends), 1.0))]
+
+
+def auc_of(gini: Any) -> Any:
+    """The area under the ROC curve, from Somers' D of two levels. A tie counts as half."""
+    return (1 + gini) / 2
 
 
 def range_of(name: str) -> tuple[float, float]:

@@ -25,18 +25,26 @@ _CELLS_AT_ONCE = 100_000  # This bounds the memory that measuring the resamples 
 
 
 class Ratings(NamedTuple):
-    """What a model or its rival says of each row: a score, perhaps a rank, and named losses."""
+    """What a model or its rival says of each row: a score, perhaps a rank, and named losses.
+
+    With two levels, precision and recall are those of the level at `positive_rank`.
+    """
 
     scores: Floats
     predicted: Indices | None = None
     losses: Mapping[str, Floats] = {}
+    positive_rank: int = 1
 
 
 class Estimate(NamedTuple):
-    """A measure's value, and how far it changes in each resample."""
+    """A measure's value, and how far it changes in each resample.
+
+    `n_trials` is given for a share of only some rows, which may be very few.
+    """
 
     value: float
     changes: Floats
+    n_trials: float | None = None
 
     def less(self, other: "Estimate") -> "Estimate":
         """The paired difference of two estimates from the same resamples."""
@@ -48,6 +56,8 @@ class Estimate(NamedTuple):
         if len(changes) < _FEWEST_RESAMPLES:
             return []
         ends = self.value + np.quantile(changes, [0.025, 0.975])
+        if self.n_trials:
+            return measures.at_least_wilson(ends, self.value, self.n_trials)
         return list(np.clip(ends, least, most).tolist())
 
 
@@ -58,6 +68,7 @@ class Bootstrap:
         self, ranks: Any, weights: Floats, n_levels: int, groups: Any, are_counts: bool
     ) -> None:
         self._ranks, self._weights, self._n_levels = ranks, weights, n_levels
+        self._are_counts = are_counts
         random = np.random.default_rng(0)
 
         # The cases are what is dealt into blocks. Each has a row and a weight.
@@ -110,6 +121,11 @@ class Bootstrap:
         names = ["somers_d", *(f"ks_{boundary}" for boundary in range(1, self._n_levels))]
         for name, value, resampled in zip(names, exact, binned.T, strict=True):
             estimates[name] = self._estimate(value, resampled)
+        if self._n_levels == 2:
+            gini = estimates["somers_d"]
+            estimates["auc"] = Estimate(measures.auc_of(gini.value), gini.changes / 2)
+            if ratings.predicted is not None:
+                estimates |= self._precision_and_recall(ratings.predicted, ratings.positive_rank)
 
         total_weights = histograms.sum(axis=(1, 2))
         for name, losses in ratings.losses.items():
@@ -133,6 +149,16 @@ class Bootstrap:
             self._estimate(measure(exact), np.concatenate([measure(stack) for stack in stacks]))
             for measure in functions
         ]
+
+    def _precision_and_recall(self, predicted: Indices, positive_rank: int) -> dict[str, Estimate]:
+        tables = self._resampled(self._ranks * 2 + predicted, 4).reshape(-1, 2, 2)
+        n_trials = measures.trials_of_precision_and_recall(
+            self._ranks, predicted, self._weights, positive_rank, self._are_counts
+        )
+        return {
+            name: self._estimate(shares[0], shares)._replace(n_trials=n_trials[name])
+            for name, shares in measures.precision_and_recall(tables, positive_rank).items()
+        }
 
     def _score_histograms(self, scores: Floats) -> Floats:
         """The weight at each level and in each bin of scores: shape (resamples, levels, bins)."""

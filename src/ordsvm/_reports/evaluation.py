@@ -27,7 +27,7 @@ from ordsvm._records import Floats, Indices
 from ordsvm._reports.bootstrap import Bootstrap, Estimate, Ratings
 from ordsvm._reports.drift import Sample, score_drift, stability
 from ordsvm._reports.new_rows import Uses, read_with_uses, segments_of, training_groups
-from ordsvm._reports.performance import Performance
+from ordsvm._reports.performance import Performance, positive_rank
 
 _USUAL_COVERAGE = 0.9
 _TINY_VARIANCE = 1e-300  # It keeps a test defined for a level that has no probability.
@@ -39,7 +39,7 @@ class Evaluation:
     def __init__(
         self, fitted: FittedModel, source: TableSource, uses: Uses, reading: Reading
     ) -> None:
-        are_ranges_requested = uses.coverage is not None
+        self.are_ranges_requested = are_ranges_requested = uses.coverage is not None
         if not are_ranges_requested and (fitted.held_out or fitted.older_ranges):
             uses = replace(uses, coverage=_USUAL_COVERAGE)
         self.fitted = fitted = fitted.with_ranges(
@@ -111,10 +111,9 @@ class Evaluation:
 
     def _ratings(self, rows: Any) -> Ratings:
         performance = self.performance
-        # The score ranks rows as their expected level does, unless more than the score moves.
-        ranking = performance.scores if self.fitted.is_parallel else performance.expected_ranks
         losses = {name: values[rows] for name, values in performance.losses.items()}
-        return Ratings(ranking[rows], performance.predicted[rows], losses)
+        ranking, predicted = performance.ranking[rows], performance.predicted[rows]
+        return Ratings(ranking, predicted, losses, positive_rank(self.fitted))
 
     def _bootstrap(self, rows: Any) -> Bootstrap:
         groups = None if self._groups is None else self._groups[rows]
@@ -186,7 +185,7 @@ class Evaluation:
             is_reversed, predicted = False, values.astype(np.intp)
             costs = self.fitted.rule.stated_costs
             losses = {} if costs is None else {"mean_cost": costs[ranks, predicted]}
-            incumbent = Ratings(values, predicted, losses)
+            incumbent = Ratings(values, predicted, losses, model.positive_rank)
             model = model._replace(scores=self.performance.predicted[rows].astype(np.float64))
         else:
             is_reversed = measures.somers_d(ranks, values, self.performance.weights[rows]) < 0
@@ -195,8 +194,10 @@ class Evaluation:
 
         bootstrap = self._bootstrap(rows)
         theirs, ours = bootstrap.estimates(incumbent), bootstrap.estimates(model)
-        ours = {name: estimate for name, estimate in ours.items() if name in theirs}
-        differences = {name: ours[name].less(theirs[name]) for name in ours}
+        differences = {name: ours[name].less(theirs[name]) for name in ours if name in theirs}
+        # Precision may be defined for only one of the two.
+        compared = {*differences, "precision"} if are_levels else set(differences)
+        ours = {name: estimate for name, estimate in ours.items() if name in compared}
         return {
             "column": column,
             "kind": "levels" if are_levels else "scores",

@@ -92,7 +92,7 @@ class Figures:
             raise InputError(
                 f"The model has no grouping factor {quoted(name)}, only {listed([*by_factor])}."
             )
-        return plots.caterpillar(name, by_factor[name])
+        return plots.caterpillar(self.fitted, name, by_factor[name])
 
     def importance(self) -> Plot:
         percentages = {name: 100 * share for name, share in self.column_shares.items()}

@@ -60,7 +60,7 @@ class Details(Findings):
     def _write_page(self, path: Path, run: Run, model_name: str = "") -> None:
         from ordsvm._reports.pages import write_validation_report
 
-        write_validation_report(path, self.performance, self, run, model_name)
+        write_validation_report(path, self.performance, self, self._tables, run, model_name)
 
 
 class Drift(Findings):
@@ -93,7 +93,7 @@ def evaluate(
     if details or uses.by is not None or uses.incumbent is not None:
         return _details_of(evaluation)
     metrics = Findings(evaluation.metrics())
-    metrics.blocks = [metrics_table(metrics, fitted.scale.levels.tolist())]
+    metrics.blocks = [metrics_table(fitted, metrics, evaluation.are_ranges_requested)]
     return metrics
 
 
@@ -103,7 +103,9 @@ def _details_of(evaluation: "Evaluation") -> Details:
     details = Details(evaluation.details())
     # A fresh copy leaves out the probabilities and losses, which a result need not keep in memory.
     details.performance = replace(evaluation.performance)
-    details._tables = evaluation_tables(evaluation.performance, details)
+    details._tables = evaluation_tables(
+        evaluation.performance, details, evaluation.are_ranges_requested
+    )
     details.blocks = list(details._tables.values())
     return details
 
@@ -185,10 +187,12 @@ def plot_of(
             )
         return Figures(fitted).random_effects(column)
     if kind == "segments":
-        return plots.segments(_evaluation(fitted, table, **options).details()["by"])
+        return plots.segments(fitted, _evaluation(fitted, table, **options).details()["by"])
     if kind in ("drift", "periods"):
-        draw = plots.drift_by_column if kind == "drift" else plots.drift_by_period
-        return draw(measure_drift(fitted, table, **options))
+        drift = measure_drift(fitted, table, **options)
+        if kind == "drift":
+            return plots.drift_by_column(fitted, drift)
+        return plots.drift_by_period(drift)
 
     if table is None:
         figures = _figures_of_training(fitted, training_rows, options)

@@ -40,10 +40,10 @@ from ordsvm._reports.result_tables import (
     cutoffs_table,
     drift_tables,
     drift_verdict,
-    evaluation_tables,
 )
 from ordsvm._reports.scorecard import points_blocks, score_limits_table
-from ordsvm._reports.wording import MEASURES, distinct_short_names, level_names, shortened
+from ordsvm._reports.two_levels import LEADING, UNDEFINED, held_out_table, measures_of
+from ordsvm._reports.wording import MEASURES, distinct_short_names, interval, level_names, shortened
 
 _FEW_HELD_OUT_ROWS = 100
 _MOST_LEVELS_SIDE_BY_SIDE = 7  # A wider confusion matrix leaves no room for a figure beside it.
@@ -73,17 +73,22 @@ def write_fit_report(path: Path, figures: Figures, overview: Overview, run: Run)
 
 
 def write_validation_report(
-    path: Path, performance: Performance, details: Mapping[str, Any], run: Run, model_name: str
+    path: Path,
+    performance: Performance,
+    details: Mapping[str, Any],
+    printed_tables: Mapping[str, TextTable],
+    run: Run,
+    model_name: str,
 ) -> None:
     fitted = performance.fitted
-    figures, tables = Figures(fitted, None, performance), evaluation_tables(performance, details)
+    figures, tables = Figures(fitted, None, performance), dict(printed_tables)
     plots_by_table = {"calibration": figures.counts()}
     if performance.n_levels > MOST_LEVELS_IN_DETAIL:
         plots_by_table["confusion"] = figures.confusion()
         tables["confusion"] = tables["confusion"]._replace(rows=[])
         del tables["mix"]
     if details["by"]:
-        plots_by_table["segments"] = plots.segments(details["by"])
+        plots_by_table["segments"] = plots.segments(fitted, details["by"])
     tables.pop("cutoffs", None)  # They go between the curves and the points.
     sections = [_table_section(name, tables[name], plots_by_table.get(name)) for name in tables]
     sections += _scorecard_sections(figures, details["cutoffs"])
@@ -93,7 +98,7 @@ def write_validation_report(
 
 
 def write_drift_report(path: Path, fitted: FittedModel, drift: Mapping[str, Any], run: Run) -> None:
-    plots_by_table = {"columns": plots.drift_by_column(drift)} if drift["columns"] else {}
+    plots_by_table = {"columns": plots.drift_by_column(fitted, drift)} if drift["columns"] else {}
     if drift["by"]:
         plots_by_table["periods"] = plots.drift_by_period(drift)
     sections = [
@@ -172,6 +177,56 @@ def _table_section(name: str, grid: TextTable, plot: Plot | None = None) -> Bloc
 
 
 def _verdict_of_fit(performance: Performance, measured: Mapping[str, Any]) -> list[Block]:
+    if performance.n_levels == 2:
+        lead, cards = _two_level_headlines(performance, measured)
+    else:
+        lead, cards = _headlines(performance)
+    return [
+        lead,
+        summary.probability_verdict(performance),
+        about_held_out_groups(performance.fitted),
+        summary.about_ids(measured),
+        summary.about_repeats(measured),
+        Group(cards, style="cards"),
+    ]
+
+
+def _two_level_headlines(
+    performance: Performance, measured: Mapping[str, Any]
+) -> tuple[Block, list[Paragraph]]:
+    metrics, intervals = performance.metrics, measured.get("held_out_intervals", {})
+    opening = f"On {counted(performance.n_rows, 'row')} that it had not seen, "
+    if "auc" not in metrics:
+        lead = _lead(
+            opening, "there was one level only, so its AUC is ", strong(UNDEFINED), "."
+        )
+    else:
+        auc = strong(f"AUC was {metrics['auc']:.3f}")
+        is_clear = "auc" in intervals and intervals["auc"][0] > 0.5
+        verdict = "where guessing gives 0.5" if is_clear else "not clearly better than guessing"
+        lead = _lead(opening, "the model's ", auc, f", {verdict}.")
+    remarks = {
+        name: f"95%: {interval(intervals[name], measure.number_format)}"
+        for name, measure in measures_of(performance.fitted).items()
+        if name in intervals
+    }
+    return lead, _two_level_cards(performance.fitted, metrics, remarks)
+
+
+def _two_level_cards(
+    fitted: FittedModel, metrics: Mapping[str, float], remarks: Mapping[str, str]
+) -> list[Paragraph]:
+    measures, cards = measures_of(fitted), []
+    for name in LEADING:
+        if name in metrics:
+            value, remark = measures[name].show(metrics[name]), remarks.get(name, "")
+        else:
+            value, remark = "–", "Undefined on these rows"
+        cards.append(_card(value, measures[name].title, remark))
+    return cards
+
+
+def _headlines(performance: Performance) -> tuple[Block, list[Paragraph]]:
     if performance.error_saved > 0:
         saving = strong(f"{performance.error_saved:.0%} lower")
         claim = ["the model's MAE was ", saving, " than that of"]
@@ -189,22 +244,14 @@ def _verdict_of_fit(performance: Performance, measured: Mapping[str, Any]) -> li
     headlines = [
         ("rank_mae", "MAE: levels off, on average", ".2f"),
         ("accuracy", "accuracy: exactly right", ".0%"),
+        ("within_one_accuracy", "within one level", ".0%"),
     ]
-    if performance.n_levels > 2:
-        headlines.append(("within_one_accuracy", "within one level", ".0%"))
     metrics, baseline = performance.metrics, performance.baseline_metrics
     cards = [
         _card(f"{metrics[name]:{spec}}", title, f"The constant: {baseline[name]:{spec}}")
         for name, title, spec in headlines
     ]
-    return [
-        lead,
-        summary.probability_verdict(performance),
-        about_held_out_groups(performance.fitted),
-        summary.about_ids(measured),
-        summary.about_repeats(measured),
-        Group(cards, style="cards"),
-    ]
+    return lead, cards
 
 
 def _verdict_without_rows(fitted: FittedModel) -> list[Block]:
@@ -234,6 +281,14 @@ def _verdict_of_validation(
     if training.rows:
         spans.append(f", fitted on {counted(training.rows, 'row')}")
     held_out = held_out_measures(fitted, with_intervals=False).get("held_out", {})
+    opening = Paragraph(*spans, f". {summary.how_decided(fitted)}")
+    if len(fitted.scale) == 2:
+        remarks = {
+            name: f"Held out in training: {measure.show(held_out[name])}"
+            for name, measure in measures_of(fitted).items()
+            if name in held_out
+        }
+        return [opening, Group(_two_level_cards(fitted, metrics, remarks), style="cards")]
     titles = {
         "somers_d": "Somers' D (Gini)",
         "rank_mae": "MAE, in levels",
@@ -244,7 +299,7 @@ def _verdict_of_validation(
         if name in metrics:
             earlier = f"Held out in training: {held_out[name]:z.3f}" if name in held_out else ""
             cards.append(_card(f"{metrics[name]:z.3f}", title, earlier))
-    return [Paragraph(*spans, f". {summary.how_decided(fitted)}"), Group(cards, style="cards")]
+    return [opening, Group(cards, style="cards")]
 
 
 def _verdict_of_comparison(comparison: Comparison) -> list[Block]:
@@ -283,15 +338,21 @@ def _held_out_sections(
 ) -> Iterator[Block]:
     is_detailed = performance.n_levels <= MOST_LEVELS_IN_DETAIL
     yield _scores_section(figures, is_detailed)
+    measures: Block
+    if performance.n_levels == 2:
+        title, measures = "Measures", held_out_table(figures.fitted, measured, is_for_page=True)
+    else:
+        title, intervals = "Against the constant", measured.get("held_out_intervals")
+        measures = summary.measures_table(performance, intervals, is_for_page=True)
     yield section(
         "measures",
-        "Against the constant",
+        title,
         note(
             "Each row is predicted by a model that was fitted, chosen among the finalists and "
             "calibrated on other rows.",
             _WEIGHTED if is_weighted else "",
         ),
-        summary.measures_table(performance, measured.get("held_out_intervals"), is_for_page=True),
+        measures,
     )
     confusion = section(
         "confusion",
@@ -320,14 +381,18 @@ def _held_out_sections(
 
 def _scores_section(figures: Figures, is_detailed: bool) -> Block:
     sentences = ["The model gives each row a score, and thresholds cut the score into levels."]
+    totals, title = "scores", "How well the score separates the levels"
+    if figures.fitted.policy.scaling:
+        sentences = ["The model gives each row points, and cut-offs turn the points into levels."]
+        totals, title = "points", "How well the points separate the levels"
     if is_detailed:
         sentences.append(
-            "Each hill shows the scores at one true level, or dots do if it has few rows. The less "
-            "the hills overlap, the better."
+            f"Each hill shows the {totals} at one true level, or dots do if it has few rows. The "
+            "less the hills overlap, the better."
         )
     else:
         sentences.append(
-            "Each line covers the middle 80% of the scores at one true level; the dot is their "
+            f"Each line covers the middle 80% of the {totals} at one true level; the dot is their "
             "median."
         )
     if figures.fitted.shifts:
@@ -335,8 +400,7 @@ def _scores_section(figures: Figures, is_detailed: bool) -> Block:
             "The thresholds move with the row: the dashed lines are a typical row's, and each bar "
             "covers those of the middle 80% of the training rows."
         )
-    image = figures.scores().image("Scores at each true level, with the thresholds")
-    title = "How well the score separates the levels"
+    image = figures.scores().image(f"{totals.capitalize()} at each true level, with the thresholds")
     return section("scores", title, note(" ".join(sentences)), image)
 
 

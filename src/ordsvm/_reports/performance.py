@@ -52,6 +52,11 @@ def are_high_levels_worse(fitted: FittedModel) -> bool:
     return ENDS[scaling.worse if scaling else fitted.policy.worse or "high"] > 0
 
 
+def positive_rank(fitted: FittedModel) -> int:
+    """Of two levels, the one that precision and recall are for: the worse, or else the higher."""
+    return 0 if fitted.policy.worse == "low" else 1
+
+
 def worse_and_better_levels(fitted: FittedModel) -> tuple[str, str]:
     """The two sides of the model's boundary, in words."""
     lower, upper = sides_of_boundary(fitted)
@@ -116,6 +121,11 @@ class Performance:
     def expected_ranks(self) -> Floats:
         return np.asarray(self._row_statistics[2])
 
+    @property
+    def ranking(self) -> Floats:
+        """What orders the rows: the score or, if more than the score moves, the expected level."""
+        return self.scores if self.fitted.is_parallel else self.expected_ranks
+
     @cached_property
     def _row_statistics(self) -> Floats:
         """Each row's log loss, ranked probability score, expected rank and any range's two ends."""
@@ -138,13 +148,35 @@ class Performance:
 
     @cached_property
     def metrics(self) -> dict[str, float]:
-        """The count of rows, the measures of the predicted levels, and those of probabilities."""
-        return {
+        """The count of rows, the measures of the predicted levels, and those of probabilities.
+
+        Two levels have further measures. One that these rows do not define is left out.
+        """
+        metrics = {
             "rows": self.n_rows,
             **measures.summarize(self.confusion),
             "ranked_probability_score": self.mean(self.losses["ranked_probability_score"]),
-            "somers_d": measures.somers_d(self.ranks, self.expected_ranks, self.weights),
         }
+        if self.n_levels > 2:
+            somers_d = measures.somers_d(self.ranks, self.expected_ranks, self.weights)
+            return metrics | {"somers_d": somers_d}
+        of_two_levels = self.two_level_measures(self.weights, self.confusion)
+        defined = {name: value for name, value in of_two_levels.items() if not np.isnan(value)}
+        return metrics | {"somers_d": 0.0} | defined
+
+    def two_level_measures(self, weights: Floats, confusion: Floats) -> dict[str, float]:
+        """By name, were the rows to have these weights and this table. NaN means undefined."""
+        cells = self._cells_by_level_and_ranking
+        masses = np.bincount(cells, weights, 2 * (cells.max() // 2 + 1)).reshape(-1, 2).T
+        gini, ks = measures.discrimination_of(masses, masses.sum(axis=0))
+        values = {"auc": measures.auc_of(gini), "somers_d": gini, "ks_1": ks}
+        values |= measures.precision_and_recall(confusion, positive_rank(self.fitted))
+        return {name: float(value) for name, value in values.items()}
+
+    @cached_property
+    def _cells_by_level_and_ranking(self) -> Indices:
+        """Each row's cell in a table with a line for each distinct `ranking` and two columns."""
+        return 2 * np.unique(self.ranking, return_inverse=True)[1] + self.ranks
 
     @cached_property
     def baseline_metrics(self) -> dict[str, float]:
@@ -184,6 +216,14 @@ class Performance:
         """That of the probabilities of having exactly a level."""
         came_true = self.ranks[:, None] == np.arange(self.n_levels)
         return _reliability(self.probabilities, came_true, self.weights)
+
+    def reliability_by_decile(self) -> Reliability:
+        """That of the positive level's probability. If it is rare, even bins would be empty."""
+        rank = positive_rank(self.fitted)
+        chances = self.probabilities[:, rank]
+        n_bins = np.clip(self.n_rows // (2 * _FEWEST_IN_RELIABILITY_BIN), 1, _RELIABILITY_BINS)
+        bins = np.quantile(chances, np.arange(1, n_bins) / n_bins).searchsorted(chances)
+        return _reliability(chances[:, None], self.ranks[:, None] == rank, self.weights, bins)
 
     def reliability_of_tails(self) -> Reliability:
         """That of the probabilities of having a level or a higher one."""
@@ -258,11 +298,18 @@ def _ratio(part: float, whole: float) -> float | None:
 
 
 def _reliability(
-    probabilities: Floats, came_true: NDArray[np.bool_], weights: Floats
+    probabilities: Floats,
+    came_true: NDArray[np.bool_],
+    weights: Floats,
+    bins: Indices | None = None,
 ) -> Reliability:
-    """`probabilities` and `came_true` have shape (rows, events), and all events are pooled."""
-    scaled = np.clip(probabilities * _RELIABILITY_BINS, 0, _RELIABILITY_BINS - 1)
-    bins = scaled.astype(np.intp).ravel()
+    """`probabilities` and `came_true` have shape (rows, events), and all events are pooled.
+
+    By default the bins are of even width.
+    """
+    if bins is None:
+        scaled = np.clip(probabilities * _RELIABILITY_BINS, 0, _RELIABILITY_BINS - 1)
+        bins = scaled.astype(np.intp).ravel()
     weights = np.repeat(weights, probabilities.shape[1])
     totals = np.bincount(bins, weights)
     is_kept = (np.bincount(bins) >= _FEWEST_IN_RELIABILITY_BIN) & (totals > 0)
@@ -310,6 +357,8 @@ def held_out_measures(fitted: FittedModel, with_intervals: bool = True) -> dict[
 def _measures_of_older_file(fitted: FittedModel) -> dict[str, Any]:
     """Formats 1 to 3 store measures but no rows. Those of levels hold only for the median rule."""
     stored: dict[str, Any] = msgspec.to_builtins(fitted.training.older_measures or {})
+    if len(fitted.scale) == 2 and "somers_d" in stored.get("held_out", {}):
+        stored["held_out"]["auc"] = measures.auc_of(stored["held_out"]["somers_d"])
     if fitted.rule.kind == "median":
         return stored
     return {
@@ -328,18 +377,29 @@ def _jackknife_intervals(performance: Performance, record: HeldOut) -> dict[str,
         return {}
     ranks, predicted, weights = performance.ranks, performance.predicted, performance.weights
     squared_errors = performance.losses["ranked_probability_score"]
-    names = [*measures.MEASURES, "ranked_probability_score"]
 
-    def values_without(block: float) -> list[float]:
+    def values_without(block: float) -> dict[str, float]:
         is_out = record.blocks == block
         left_out = measures.confusion(
             ranks[is_out], predicted[is_out], performance.n_levels, weights[is_out]
         )
         confusion = np.maximum(performance.confusion - left_out, 0)
         mean_error = np.average(squared_errors[~is_out], weights=weights[~is_out])
-        return [*measures.summarize(confusion).values(), mean_error]
+        values = measures.summarize(confusion) | {"ranked_probability_score": float(mean_error)}
+        if performance.n_levels == 2:
+            values |= performance.two_level_measures(weights * ~is_out, confusion)
+        return values
 
-    errors = np.sqrt(n_blocks - 1) * np.std([values_without(block) for block in blocks], axis=0)
+    replicates = [values_without(block) for block in blocks]
+    n_trials = {}
+    if performance.n_levels == 2:
+        n_trials = measures.trials_of_precision_and_recall(
+            ranks, predicted, weights, positive_rank(performance.fitted), record.are_counts
+        )
+    # A measure that is undefined without one of the blocks gets NaN.
+    names = [name for name in replicates[0] if name in performance.metrics]
+    values = [[replicate[name] for name in names] for replicate in replicates]
+    errors = np.sqrt(n_blocks - 1) * np.std(values, axis=0)
     if record.is_cross_validated:
         # Each row also teaches the other folds' models, which ties their errors together in a
         # small table (Bates, Hastie and Tibshirani 2024). The factor was set by simulation.
@@ -353,5 +413,11 @@ def _jackknife_intervals(performance: Performance, record: HeldOut) -> dict[str,
     for name, half_width in zip(names, half_widths, strict=True):
         value = performance.metrics[name]
         ends = np.clip([value - half_width, value + half_width], *measures.range_of(name))
-        intervals[name] = ends.tolist()
+        ends = ends[~np.isnan(ends)].tolist()
+        if name in n_trials:
+            ends = measures.at_least_wilson(ends, value, n_trials[name])
+        if ends:
+            intervals[name] = ends
+    if "auc" in intervals:  # The two must agree, also where the room for one error sets them.
+        intervals["somers_d"] = [2 * end - 1 for end in intervals["auc"]]
     return intervals

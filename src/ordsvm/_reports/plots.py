@@ -13,15 +13,17 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter, PercentFormatter
 from rich.cells import cell_len
 
+from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.training_record import GroupEffects
 from ordsvm._records import Floats
 from ordsvm._reports.document import Image
 from ordsvm._reports.performance import Performance, RiskCurves
 from ordsvm._reports.result_tables import Comparison
 from ordsvm._reports.sketches import AXIS_GREY, FONT_SIZE, FONTS, GREY, Sketch, draw_sketch
+from ordsvm._reports.two_levels import positive_level
 from ordsvm._reports.wording import MEASURES, distinct_short_names, level_names, shortened
 
 MOST_LEVELS_IN_DETAIL = 12
@@ -120,6 +122,11 @@ def _set_size(axes: Axes, width: float, height: float, **margins: float) -> None
             figure.subplots_adjust(**margins)
 
 
+def score_unit(fitted: FittedModel) -> str:
+    """A model with a stored scaling is drawn in points."""
+    return "points" if fitted.policy.scaling else "score"
+
+
 def _legend_above(axes: Axes) -> None:
     axes.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0.2)
 
@@ -159,29 +166,35 @@ def confusion_map(axes: Axes, performance: Performance) -> None:
 @_deferred
 def scores_by_level(axes: Axes, performance: Performance, threshold_ranges: Floats | None) -> None:
     """The scores at each true level. `threshold_ranges` are given if the thresholds move."""
-    levels, thresholds = level_names(performance.fitted), performance.fitted.public_thresholds
+    fitted = performance.fitted
+    levels, thresholds, points = level_names(fitted), fitted.public_thresholds, fitted.points
     is_detailed = len(levels) <= MOST_LEVELS_IN_DETAIL
     _set_size(axes, 9.4, min(1.0 + 0.42 * len(levels), 6.0))
     low, high = _score_range(performance.scores, thresholds)
-    edges, ranks = np.clip([low, *thresholds, high], low, high), np.arange(len(levels))
+    edges, ranks = points(np.clip([low, *thresholds, high], low, high)), np.arange(len(levels))
+    # Points may fall as the score rises. The axis still rises to the right.
+    (low, high), thresholds = sorted([points(low), points(high)]), points(thresholds)
     whose = "" if threshold_ranges is None else ", for a typical row"
     label = f"Predicted rightly{whose}"
     axes.barh(ranks, np.diff(edges), 1, edges[:-1], color=_PALE_ORANGE, label=label)
     width, label = 1.0 if is_detailed else 0.3, f"Threshold{whose}"
+    if fitted.policy.scaling:
+        label = "Cut-off"
     axes.vlines(thresholds, -0.5, len(levels) - 0.5, ORANGE, "--", lw=width, label=label)
     if threshold_ranges is not None:
         (lows, highs), label = threshold_ranges, "Threshold in 80% of rows"
         axes.hlines(ranks[1:] - 0.5, lows, highs, ORANGE, lw=3 * width, label=label, zorder=3)
     for rank in ranks:
         is_at_level = (performance.ranks == rank) & (performance.weights > 0)
-        scores, weights = performance.scores[is_at_level], performance.weights[is_at_level]
+        scores, weights = points(performance.scores[is_at_level]), performance.weights[is_at_level]
         if is_detailed:
             _density(axes, rank - 0.5, scores, weights, (low, high))
         elif len(scores):
             quantiles = np.quantile(scores, [0.1, 0.5, 0.9], weights=weights, method="inverted_cdf")
             axes.plot(quantiles, [rank] * 3, "-o", c=BLUE, lw=1, ms=3, markevery=[1])
     _name_ticks(axes.yaxis, levels, most=24)
-    axes.set(xlim=(low, high), ylim=(-0.5, len(levels) - 0.5), xlabel="Score", ylabel="True level")
+    axes.set(xlim=(low, high), xlabel=score_unit(fitted).capitalize())
+    axes.set(ylim=(-0.5, len(levels) - 0.5), ylabel="True level")
     _legend_above(axes)
 
 
@@ -215,13 +228,23 @@ def _density(
 @_deferred
 def calibration(axes: Axes, performance: Performance) -> None:
     _set_size(axes, 4.5, 3.7, left=0.16, right=0.985, bottom=0.125, top=0.985)
-    of_levels, of_tails = performance.reliability_of_levels(), performance.reliability_of_tails()
-    axes.plot([0, 1], [0, 1], ":", color=GREY, lw=1, label="Perfect")
-    axes.plot(*of_levels, "-o", color=BLUE, ms=4, label="Exactly a level")
-    axes.plot(*of_tails, "-s", color=ORANGE, ms=4, label="A level or higher")
+    if performance.n_levels == 2:
+        by_decile = performance.reliability_by_decile()
+        top = min(1.0, 1.1 * np.max(by_decile, initial=0)) or 1.0
+        axes.plot([0, top], [0, top], ":", color=GREY, lw=1, label="Perfect")
+        axes.plot(*by_decile, "-o", color=BLUE, ms=4, label="Rows of like probability")
+        title = f"Predicted probability of {shortened(positive_level(performance.fitted))}"
+    else:
+        of_levels = performance.reliability_of_levels()
+        of_tails = performance.reliability_of_tails()
+        axes.plot([0, 1], [0, 1], ":", color=GREY, lw=1, label="Perfect")
+        axes.plot(*of_levels, "-o", color=BLUE, ms=4, label="Exactly a level")
+        axes.plot(*of_tails, "-s", color=ORANGE, ms=4, label="A level or higher")
+        title = "Predicted probability"
     for axis in axes.xaxis, axes.yaxis:
-        axis.set_major_formatter(PercentFormatter(1))
-    axes.set(xlabel="Predicted probability", ylabel="Observed frequency")
+        axis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:z.4g}%"))
+    axes.set_xlabel(title, parse_math=False, fontfamily=rcParams["font.family"])
+    axes.set_ylabel("Observed frequency")
     axes.grid()
     axes.legend(loc="upper left")
 
@@ -283,13 +306,15 @@ def bars_by_name(axes: Axes, values: Mapping[str, float], title: str) -> None:
 
 
 @_deferred
-def caterpillar(axes: Axes, factor: str, effects: GroupEffects) -> None:
+def caterpillar(axes: Axes, fitted: FittedModel, factor: str, effects: GroupEffects) -> None:
     """Each group's mode and 95% interval, in order. Of very many, an even choice is drawn."""
-    n_groups, order = len(effects.modes), np.argsort(effects.modes, kind="stable")
+    to_points = fitted.points_scale.factor
+    all_modes = to_points * np.array(effects.modes)
+    n_groups, order = len(all_modes), np.argsort(all_modes, kind="stable")
     n_drawn, is_named = min(n_groups, _MOST_DRAWN_GROUPS), n_groups <= _MOST_NAMED_GROUPS
     positions = np.linspace(0, n_groups - 1, n_drawn).round().astype(int)
     drawn = order[positions]
-    modes, errors = np.array(effects.modes)[drawn], np.array(effects.std_errors)[drawn]
+    modes, errors = all_modes[drawn], abs(to_points) * np.array(effects.std_errors)[drawn]
     low, high = modes - _Z_95 * errors, modes + _Z_95 * errors
 
     _set_size(axes, 7.0, 1.1 + 0.2 * n_groups if is_named else 4.2)
@@ -309,28 +334,30 @@ def caterpillar(axes: Axes, factor: str, effects: GroupEffects) -> None:
         if n_drawn < n_groups:
             title += f", of which {n_drawn} are drawn at even steps"
     axes.set_title(title, parse_math=False, fontfamily=rcParams["font.family"])
-    axes.set_xlabel("Random intercept, with 95% interval")
+    unit = " in points" if fitted.policy.scaling else ""
+    axes.set_xlabel(f"Random intercept{unit}, with 95% interval")
     axes.grid(axis="x")
 
 
 @_deferred
-def segments(axes: Axes, by_segment: Mapping[str, Any]) -> None:
+def segments(axes: Axes, fitted: FittedModel, by_segment: Mapping[str, Any]) -> None:
     _set_size(axes, 9.4, 2.4)
+    measure, title = ("auc", "AUC") if len(fitted.scale) == 2 else ("somers_d", "Somers' D")
     for position, segment in enumerate(by_segment.values()):
         value, low, high = (
-            segment["metrics"].get(name, np.nan)
-            for name in ("somers_d", "somers_d_low_95", "somers_d_high_95")
+            segment["metrics"].get(measure + end, np.nan) for end in ("", "_low_95", "_high_95")
         )
         axes.plot([position, position], [low, high], color=BLUE, lw=1.5)
         axes.plot(position, value, "o", color=BLUE, ms=5)
     _name_ticks(axes.xaxis, list(by_segment), most=10, width=14)
-    axes.set(xlim=(-0.5, len(by_segment) - 0.5), ylabel="Somers' D, with 95% interval")
+    axes.set(xlim=(-0.5, len(by_segment) - 0.5), ylabel=f"{title}, with 95% interval")
     axes.grid(axis="y")
 
 
-def drift_by_column(drift: Mapping[str, Any]) -> Plot:
-    changes = {name: column["score_change"] for name, column in drift["columns"].items()}
-    return bars_by_name(changes, "Change in the mean score")
+def drift_by_column(fitted: FittedModel, drift: Mapping[str, Any]) -> Plot:
+    factor = fitted.points_scale.factor
+    changes = {name: factor * column["score_change"] for name, column in drift["columns"].items()}
+    return bars_by_name(changes, f"Change in the mean {score_unit(fitted)}")
 
 
 @_deferred
