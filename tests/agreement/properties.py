@@ -11,6 +11,7 @@ from agreement import exports
 from agreement.cells import LEARNERS, features
 from agreement.population import USUAL_AND_HARMFUL
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import precision_score, recall_score, roc_auc_score
 
 import ordsvm
 
@@ -27,6 +28,20 @@ def true_mae(cell, rows):
     errors = np.abs(ranks(cell.model, cell.model.predict(rows)) - ranks(cell.model, rows.level))
     mean = np.average(errors, weights=cell.weights_of(rows))
     return mean, np.sqrt(np.average((errors - mean) ** 2, weights=cell.weights_of(rows)))
+
+
+def true_two_level_measures(cell, rows):
+    """scikit-learn's, for the lowest level, which every decision calls the worse."""
+    model, worst = cell.model, cell.model.order[0]
+    if len(model.order) > 2:
+        return {}
+    is_bad, is_declined = rows.level == worst, np.asarray(model.predict(rows)) == worst
+    weights = {"sample_weight": cell.weights_of(rows)}
+    return {
+        "auc": roc_auc_score(is_bad, model.predict_proba(rows)[worst], **weights),
+        "precision": precision_score(is_bad, is_declined, zero_division=np.nan, **weights),
+        "recall": recall_score(is_bad, is_declined, **weights),
+    }
 
 
 def chance_gap(cell, deviation):
@@ -97,7 +112,10 @@ def the_unit_of_weights_changes_nothing(cell):
 
 def evaluate_measures_the_stored_decision(cell):
     rows = cell.new_rows[:200]
-    assert_allclose(cell.model.evaluate(rows)["rank_mae"], true_mae(cell, rows)[0])
+    metrics = cell.model.evaluate(rows)
+    assert_allclose(metrics["rank_mae"], true_mae(cell, rows)[0])
+    for name, truth in true_two_level_measures(cell, rows).items():
+        assert_allclose(metrics.get(name, np.nan), truth, err_msg=name)
 
 
 def saving_changes_nothing(cell):
@@ -119,9 +137,13 @@ def the_range_holds_the_prediction(cell):
 
 
 def printed_measures_are_the_stored_decisions(cell):
-    printed = re.search(r"^MAE +([\d.]+)", str(cell.model.summary()), re.MULTILINE)
+    name, title = ("rank_mae", "MAE") if len(cell.model.order) > 2 else ("accuracy", "Accuracy")
+    printed = re.search(rf"^{title} +([\d.]+)", str(cell.model.summary()), re.MULTILINE)
     held_out = cell.model.training["held_out"]
-    assert_allclose(float(printed[1]), held_out["rank_mae"], atol=1e-3)
+    assert_allclose(float(printed[1]), held_out[name], atol=1e-3)
+    for name, truth in true_two_level_measures(cell, cell.new_rows).items():
+        low, high = cell.model.training["held_out_intervals"][name]
+        assert_allclose(held_out[name], truth, atol=1.25 * (high - low), err_msg=name)
     truth, deviation = true_mae(cell, cell.new_rows)
     assert_allclose(held_out["rank_mae"], truth, atol=chance_gap(cell, deviation))
 

@@ -197,9 +197,7 @@ def _two_level_headlines(
     metrics, intervals = performance.metrics, measured.get("held_out_intervals", {})
     opening = f"On {counted(performance.n_rows, 'row')} that it had not seen, "
     if "auc" not in metrics:
-        lead = _lead(
-            opening, "there was one level only, so its AUC is ", strong(UNDEFINED), "."
-        )
+        lead = _lead(opening, "there was one level only, so its AUC is ", strong(UNDEFINED), ".")
     else:
         auc = strong(f"AUC was {metrics['auc']:.3f}")
         is_clear = "auc" in intervals and intervals["auc"][0] > 0.5
