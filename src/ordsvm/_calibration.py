@@ -13,7 +13,7 @@ from msgspec import structs
 from ordsvm._errors import InputError
 from ordsvm._io.read import TableSource
 from ordsvm._io.reading import Reading
-from ordsvm._io.text import listed
+from ordsvm._io.text import listed, quoted
 from ordsvm._model import measures
 from ordsvm._model.approval import approval, check_enough_rows, with_share_approved
 from ordsvm._model.configuring import with_metric, with_stored_cost
@@ -24,6 +24,9 @@ from ordsvm._model.policy import Recalibration, Scaling
 from ordsvm._records import Floats
 from ordsvm._reports.evaluation import Evaluation
 from ordsvm._reports.new_rows import Uses
+from ordsvm._warning import warn
+
+_LARGEST_SILENT_GAP = 1e-3  # between a level's expected share and its observed one
 
 
 class CalibrationRows:
@@ -64,6 +67,8 @@ class CalibrationRows:
         # The estimates and their errors describe the probabilities that have now been replaced.
         training = structs.replace(fitted.training, inference=None, random_effects=None)
         fitted = self.held_out_by(replace(fitted, policy=policy, training=training, blocks=()))
+        if fitted.shifts:
+            self._warn_of_unmatched_shares(fitted)
         return self._with_rule_kept(earlier, fitted)
 
     def _level_shares(self, fitted: FittedModel) -> Floats:
@@ -105,6 +110,18 @@ class CalibrationRows:
         if fitted.shifts:
             return fitted.with_shifts(fitted.shifts, centres)
         return replace(fitted, thresholds=np.sort(fitted.thresholds))
+
+    def _warn_of_unmatched_shares(self, fitted: FittedModel) -> None:
+        """Two thresholds that move differently cannot be close in every row."""
+        probabilities = fitted.predictions(self._parsed).probabilities()
+        expected, observed = np.average(probabilities, 0, self._weights), self._level_shares(fitted)
+        rank = (expected - observed).argmax()
+        if expected[rank] - observed[rank] > _LARGEST_SILENT_GAP:
+            warn(
+                f"Level {quoted(fitted.scale.levels.tolist()[rank])} has {observed[rank]:.1%} of "
+                "these rows, but its thresholds move so far apart that the model still expects "
+                f"{expected[rank]:.1%}. Refit the model to follow them fully."
+            )
 
     def _with_rule_kept(self, earlier: FittedModel, fitted: FittedModel) -> FittedModel:
         """Cut-offs stay where they are. A cost or a metric decides by the new probabilities."""

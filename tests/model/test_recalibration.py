@@ -110,6 +110,12 @@ def test_rows_without_an_error_give_no_certainty(card):
     assert new.predict_proba(rows).max(axis=1).min() < 0.99
 
 
+def test_a_level_that_moving_thresholds_cannot_narrow_enough_is_named():
+    model = ordsvm.train(applicants(0, 400, [-1, 1, 3]), "y", formula="y ~ debt", nominal=["age"])
+    with pytest.warns(UserWarning, match="the model still expects"):
+        recalibrated(model, applicants(1, 2000, [0, 0.02, 0.04]))
+
+
 def test_a_model_of_no_columns_takes_the_new_shares():
     assert_shares_match(recalibrated(ordsvm.train(TABLE, "y", formula="y ~ 1")), LATER)
 

@@ -12,7 +12,7 @@ from ordsvm._io.text import category_of, counted, fold, listed, quoted
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.training_record import Coefficient, Feature, Inference, Test, wald_columns
 from ordsvm._records import Floats
-from ordsvm._reports.document import Block, TextTable, Verbatim
+from ordsvm._reports.document import Block, TextTable
 from ordsvm._reports.policy import check_not_recalibrated
 from ordsvm._reports.random_effects import factors_table
 from ordsvm._reports.wording import WEIGHT_KINDS, number, p_value
@@ -347,7 +347,7 @@ def _why_untested(test: Test) -> str:
     return "too few groups" if test.df_denominator == 0 else "not testable"
 
 
-def _advice_on_slopes(fitted: FittedModel, inference: Inference) -> list[Verbatim]:
+def _advice_on_slopes(fitted: FittedModel, inference: Inference) -> list[str]:
     terms = _non_parallel_terms(inference.parallel_tests)
     if not terms:
         return []
@@ -357,8 +357,8 @@ def _advice_on_slopes(fitted: FittedModel, inference: Inference) -> list[Verbati
         nominal.append(f"~ {term}" if is_interaction else term)
     options = " ".join(f"--nominal {shlex.quote(item)}" for item in nominal)
     return [
-        Verbatim(f"The slopes of {listed(terms)} are not parallel."),
-        Verbatim(f"To free them, fit with {options} (Python: nominal={nominal!r})."),
+        f"The slopes of {listed(terms)} are not parallel.",
+        f"To free them, fit with {options} (Python: nominal={nominal!r}).",
     ]
 
 

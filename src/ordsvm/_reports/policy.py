@@ -45,7 +45,7 @@ def check_not_recalibrated(fitted: FittedModel) -> None:
 
 def what_recalibrating_did(earlier: FittedModel, fitted: FittedModel, is_rescaled: bool) -> str:
     """For the command that has just recalibrated the `earlier` model, and perhaps scaled it."""
-    sentences = ["Each level's expected share of those rows is now its observed one."]
+    sentences = ["They now follow the levels' shares in those rows."]
     old, new = earlier.policy.scaling, fitted.policy.scaling
     stated = fitted.policy.as_stated().scaling
     if is_rescaled:
