@@ -19,7 +19,7 @@ struct Ramp {
     }
     // Keeps the costs of the pairs whose slope is more than `room` from being clipped.
     [[nodiscard]] Doubles if_curved(Doubles slope, Doubles costs, double room = 0) const {
-        return (slope > room) & (slope < (1 - room) * cap) ? costs : Doubles{};
+        return ((slope > room) & (slope < (1 - room) * cap)) ? costs : Doubles{};
     }
 
     double offset = 0, steepness = 0, cap = 0;
@@ -53,6 +53,22 @@ struct Pairs {
 // Leaving out what they do not need halves the work on a pair.
 enum class Pass : std::uint8_t { kGeneral, kHinge, kSquared };
 
+template <Pass Kind>
+Pairs pairs_at(Doubles ranks, Doubles costs, Index k, Index reach, Doubles scores,
+               double threshold) {
+    if constexpr (Kind == Pass::kGeneral) return {ranks, costs, k, reach, scores, threshold};
+    return {ranks, costs, k, scores, threshold};
+}
+
+// Returns the loss's slope at each pair, times the factor for its side of the boundary.
+template <Pass Kind>
+Doubles slope_at(const Ramp& ramp, const Pairs& pairs, Doubles below, Doubles above) {
+    if constexpr (Kind == Pass::kSquared)
+        return ramp.positive(ramp.offset + ramp.steepness * pairs.shortfall);
+    if constexpr (Kind == Pass::kHinge) return ramp.slope(pairs.shortfall);
+    return ramp.slope(pairs.shortfall) * (pairs.side > 0 ? above : below);
+}
+
 // Returns the rows' scores, and these sums end to end: −Σ s α x and each boundary's Σ s α, which
 // are the gradient; each boundary's Σ α; Σ α² / cost, Σ α r and the hinge loss. If there are
 // `factors`, the multipliers α of each side of each boundary are first scaled by theirs. Only a
@@ -80,14 +96,8 @@ std::tuple<Out<double>, Out<double>> margin_sweep(const Rows& rows, const Labels
 #pragma GCC unroll 2
             for (Index r = 0; r < kTileRegisters; ++r) {
                 const Doubles score = load(scores + r * kLanes);
-                const Pairs pairs = Kind == Pass::kGeneral
-                                        ? Pairs(ranks[r], costs[r], k, reach, score, threshold)
-                                        : Pairs(ranks[r], costs[r], k, score, threshold);
-                Doubles slope =
-                    Kind == Pass::kSquared
-                        ? local.positive(local.offset + local.steepness * pairs.shortfall)
-                        : local.slope(pairs.shortfall);
-                if constexpr (Kind == Pass::kGeneral) slope *= pairs.side > 0 ? above : below;
+                const Pairs pairs = pairs_at<Kind>(ranks[r], costs[r], k, reach, score, threshold);
+                const Doubles slope = slope_at<Kind>(local, pairs, below, above);
                 const Doubles alpha = pairs.costs * slope;
                 on_score[r] -= pairs.side * alpha;
                 signed_sum += pairs.side * alpha;
