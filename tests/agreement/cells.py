@@ -162,8 +162,17 @@ def strict_cutoffs(model, rows):
     return {"cutoffs": list(np.quantile(totals, shares) + 1e-6)}
 
 
+def recalibrated_approval(model, rows):
+    return {"calibration": rows[:600], "recalibrate": True, "approve": 0.4}
+
+
 # The arguments of `configure` that store each decision. The first changes none.
-DECISIONS = {"default": lambda model, rows: {}, "cost": cautious_cost, "cutoffs": strict_cutoffs}
+DECISIONS = {
+    "default": lambda model, rows: {},
+    "cost": cautious_cost,
+    "cutoffs": strict_cutoffs,
+    "approve": recalibrated_approval,
+}
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,23 @@ def the_unit_of_weights_changes_nothing(cell):
         assert_allclose(other.training["held_out"][name], value, atol=5e-3, err_msg=name)
 
 
+def new_rows_are_approved_at_the_stated_rate(cell):
+    model, rows = cell.model.configure(approve=0.4, worse="low"), cell.new_rows
+    is_approved = model.predict(rows) != model.order[0]
+    share = np.average(is_approved, weights=cell.weights_of(rows))
+    assert_allclose(share, 0.4, atol=chance_gap(cell, np.sqrt(0.4 * 0.6)))
+
+
+def recalibrating_matches_the_new_shares(cell):
+    """The new rows lack most of the best level, as if times had got worse."""
+    rows = cell.new_rows[:600]
+    rows = rows[(rows.level != cell.model.order[-1]) | (rows.index % 3 == 0)]
+    model, weights = cell.model.configure(calibration=rows, recalibrate=True), cell.weights_of(rows)
+    observed = np.bincount(ranks(model, rows.level), weights) / weights.sum()
+    assert_allclose(np.average(model.predict_proba(rows), 0, weights), observed, atol=1e-6)
+    assert_array_equal(model.latent_score(rows), cell.model.latent_score(rows))
+
+
 def evaluate_measures_the_stored_decision(cell):
     rows = cell.new_rows[:200]
     metrics = cell.model.evaluate(rows)
@@ -214,6 +231,8 @@ OF_THE_FIT = {
     "baseline": the_baseline_is_a_typical_row,
     "converting": converting_changes_nothing,
     "unit of weights": the_unit_of_weights_changes_nothing,
+    "approval rate": new_rows_are_approved_at_the_stated_rate,
+    "recalibrating": recalibrating_matches_the_new_shares,
 }
 # These are checked under every decision.
 OF_EVERY_DECISION = {
