@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import ordsvm
 from ordsvm._cli.app import app
 from ordsvm._columns.dataset import read_dataset
+from ordsvm._reports.bootstrap import Ratings
 from ordsvm._training import compare
 from ordsvm._training.families.settings import Settings
 
@@ -47,7 +48,7 @@ def test_baselines_learn_from_weighted_sparse_rows_with_an_empty_level(name):
         {"c": [f"c{code}" for code in codes], "w": 1 + codes % 3, "y": codes % 2 * 2}
     )
     rows = read_dataset(table, "y", [0, 1, 2], weight="w")
-    predicted = compare.contenders_for(rows)[name](rows, rows, Settings())
+    predicted = compare.contenders_for(rows)[name](rows, rows, Settings()).predicted
     assert (predicted == rows.ranks).all()
 
 
@@ -59,6 +60,7 @@ def test_intervals_are_paired_and_widen_with_groups():
         "worse": np.where(places < 450, wrong, rows.ranks),
         "better": np.where(places < 360, wrong, rows.ranks),
     }
+    predicted = {name: Ratings(ranks, ranks) for name, ranks in predicted.items()}
     seconds, settings = dict.fromkeys(predicted, 0.0), Settings(metric="accuracy")
     best, other = compare.ranked_entries(rows, predicted, seconds, settings)
     assert (best.method, best.behind_low, best.behind_high) == ("better", 0, 0)

@@ -61,6 +61,16 @@ class Estimate(NamedTuple):
         return list(np.clip(ends, least, most).tolist())
 
 
+def with_intervals(estimates: dict[str, Estimate], is_bounded: bool = True) -> dict[str, float]:
+    """The values by name, and then their intervals' ends, kept in range if `is_bounded`."""
+    metrics = {name: estimate.value for name, estimate in estimates.items()}
+    for name, estimate in estimates.items():
+        bounds = measures.range_of(name) if is_bounded else (-np.inf, np.inf)
+        if ends := estimate.interval(*bounds):
+            metrics[f"{name}_low_95"], metrics[f"{name}_high_95"] = ends
+    return metrics
+
+
 class Bootstrap:
     """Weights that `are_counts` are resampled case by case, unless their rows have `groups`."""
 

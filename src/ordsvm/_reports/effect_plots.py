@@ -19,11 +19,11 @@ from ordsvm._reports.wording import shortened
 _MOST_MARKED_POINTS = 12
 
 
-def effect_sketch(effect: CurveEffect | CategoryEffect, largest: float) -> Sketch:
+def effect_sketch(effect: CurveEffect | CategoryEffect, largest: float, unit: str) -> Sketch:
     """A page draws all effects from −largest to largest, so that their sizes can be compared."""
     limits = -1.1 * (largest or 1), 1.1 * (largest or 1)
     ticks = MaxNLocator(4, symmetric=True), copy(_number_formatter())
-    changes = Scale(limits, ticks, "Change in score")
+    changes = Scale(limits, ticks, f"Change in {unit}")
     return _curve(effect, changes) if isinstance(effect, CurveEffect) else _bars(effect, changes)
 
 

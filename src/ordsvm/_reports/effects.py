@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -122,10 +122,13 @@ def threshold_ranges(fitted: FittedModel, dataset: Dataset) -> Floats | None:
 
 
 class Effects:
-    """The effects of a model's columns among some rows. The columns share the work on kernels."""
+    """The effects of a model's columns among some rows. The columns share the work on kernels.
+
+    They are in points if the model has a stored scaling.
+    """
 
     def __init__(self, fitted: FittedModel, dataset: Dataset) -> None:
-        self._dataset = dataset
+        self._dataset, self._to_points = dataset, fitted.points_scale.factor
         self._sample = dataset.take(_weighted_sample(dataset, _ROWS_FOR_A_CURVE)).values
         sums = fitted.terms, fitted.spread, *fitted.shifts
         self._terms: dict[str, _TermsBySum] = defaultdict(lambda: [[] for _ in sums])
@@ -141,8 +144,13 @@ class Effects:
         if isinstance(values, Categories):
             return _effect_of_categories(terms_by_sum, dataset, name, values, mean_changes)
         if isinstance(values, Numbers):
-            return _effect_of_numbers(terms_by_sum, dataset, name, values, mean_changes)
-        return _effect_of_words(terms_by_sum[0], name)
+            effect = _effect_of_numbers(terms_by_sum, dataset, name, values, mean_changes)
+            if isinstance(effect, CurveEffect):
+                return replace(
+                    effect, cycle_amplitude=abs(self._to_points) * effect.cycle_amplitude
+                )
+            return effect
+        return _effect_of_words(terms_by_sum[0], name, self._to_points)
 
     def _mean_changes(self, name: str, terms_by_sum: _TermsBySum, probes: Values) -> Floats:
         """Shape (sums, probes): the change in each sum's mean were every row to take a probe."""
@@ -158,7 +166,7 @@ class Effects:
             else:
                 by_term = _partial_dependence(terms, self._sample, name, probes)
             np.add.at(changes, sum_indices, by_term)
-        return changes
+        return self._to_points * changes
 
 
 def _effect_of_categories(
@@ -279,7 +287,7 @@ def _partial_dependence(terms: list[Term], sample: Parsed, name: str, probes: Va
     return mean_scores(changed) - mean_scores(sample)
 
 
-def _effect_of_words(terms: list[Term], name: str) -> WordEffect:
+def _effect_of_words(terms: list[Term], name: str, to_points: float) -> WordEffect:
     """For text and tags. A column of vectors has no words, so its lists are empty."""
     weights: dict[str, float] = defaultdict(float)
     # A kernel's effects are on a scale of their own, so they serve only where there is no other.
@@ -288,7 +296,7 @@ def _effect_of_words(terms: list[Term], name: str) -> WordEffect:
             if isinstance(transform, Tfidf | MultiHot) and transform.column == name:
                 vocabulary = transform.terms if isinstance(transform, Tfidf) else transform.tags
                 for word, effect in zip(vocabulary, effects.tolist(), strict=True):
-                    weights[word] += effect
+                    weights[word] += to_points * effect
     ascending = sorted(weights, key=weights.__getitem__)
     return WordEffect(
         name,

@@ -22,9 +22,8 @@ from ordsvm._io.table import Table
 from ordsvm._io.text import category_of, listed, quoted
 from ordsvm._model import measures
 from ordsvm._model.fitted_model import FittedModel
-from ordsvm._model.held_out import HeldOut
 from ordsvm._records import Floats, Indices
-from ordsvm._reports.bootstrap import Bootstrap, Estimate, Ratings
+from ordsvm._reports.bootstrap import Bootstrap, Ratings, with_intervals
 from ordsvm._reports.drift import Sample, score_drift, stability
 from ordsvm._reports.new_rows import Uses, read_with_uses, segments_of, training_groups
 from ordsvm._reports.performance import Performance, positive_rank
@@ -64,7 +63,7 @@ class Evaluation:
 
     def metrics(self, rows: Any = slice(None)) -> dict[str, float]:
         """Each measure by name, and the ends of its interval."""
-        return _with_intervals(self._bootstrap(rows).estimates(self._ratings(rows)))
+        return with_intervals(self._bootstrap(rows).estimates(self._ratings(rows)))
 
     def details(self) -> dict[str, Any]:
         """All that `ordsvm evaluate --json` gives."""
@@ -92,12 +91,6 @@ class Evaluation:
             "by": self._by_segment(segments.rows) if segments else None,
             "incumbent": None if uses.incumbent is None else self._against(str(uses.incumbent)),
         }
-
-    def as_held_out(self) -> HeldOut:
-        """These rows as a model's held-out record, grouped as in training if they can be."""
-        weights, groups, are_counts = self._sample
-        predictions, ranks = self.performance.predictions, self.performance.ranks
-        return HeldOut.of(predictions, self._unrounded_scores, ranks, weights, groups, are_counts)
 
     @cached_property
     def _sample(self) -> Sample:
@@ -203,9 +196,9 @@ class Evaluation:
             "kind": "levels" if are_levels else "scores",
             "reversed": is_reversed,
             "rows": len(rows),
-            "model": _with_intervals(ours),
-            "metrics": _with_intervals(theirs),
-            "difference": _with_intervals(differences, is_bounded=False),
+            "model": with_intervals(ours),
+            "metrics": with_intervals(theirs),
+            "difference": with_intervals(differences, is_bounded=False),
         }
 
 
@@ -231,16 +224,6 @@ def _graded(scores: Floats, like: Floats) -> Floats:
     sizes = np.unique(like, return_counts=True)[1]
     tops = np.sort(scores)[sizes.cumsum() - 1]
     return np.searchsorted(tops, scores).astype(np.float64)
-
-
-def _with_intervals(estimates: dict[str, Estimate], is_bounded: bool = True) -> dict[str, float]:
-    """The values by name, and then their intervals' ends, kept in range if `is_bounded`."""
-    metrics = {name: estimate.value for name, estimate in estimates.items()}
-    for name, estimate in estimates.items():
-        bounds = measures.range_of(name) if is_bounded else (-np.inf, np.inf)
-        if ends := estimate.interval(*bounds):
-            metrics[f"{name}_low_95"], metrics[f"{name}_high_95"] = ends
-    return metrics
 
 
 def _binomial_test(observed: float, expected: float, sum_of_squares: float) -> float:

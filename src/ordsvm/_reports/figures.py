@@ -10,6 +10,7 @@ from ordsvm._errors import InputError
 from ordsvm._io.text import counted, fold, listed, quoted
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._reports import plots
+from ordsvm._reports.bin_plots import bins_sketch
 from ordsvm._reports.document import (
     Block,
     Group,
@@ -33,12 +34,14 @@ from ordsvm._reports.effects import (
     threshold_ranges,
 )
 from ordsvm._reports.performance import Performance, RiskCurves, worse_and_better_levels
-from ordsvm._reports.plots import Plot
+from ordsvm._reports.plots import Plot, score_unit
 from ordsvm._reports.random_effects import effects_by_factor
+from ordsvm._reports.scorecard import bins_by_column, rate_title
 from ordsvm._reports.sketches import as_svg
 from ordsvm._reports.wording import interval, level_names, shortened
 
 _LEVELS_WIDTH = 32  # An axis has room for this many letters about a side of the boundary.
+_EFFECTS_TITLE = "What drives the prediction"
 _MOST_COLUMNS = 100  # A page draws this many. Each picture adds about 4 kB to it.
 _ABOUT_MOVING_THRESHOLDS = (
     " The thresholds move too. Thin lines and dots show the change in the score less that in each "
@@ -96,18 +99,34 @@ class Figures:
 
     def importance(self) -> Plot:
         percentages = {name: 100 * share for name, share in self.column_shares.items()}
-        return plots.bars_by_name(percentages, "Share of what moves the score, %")
+        title = f"Share of what moves the {score_unit(self.fitted)}, %"
+        return plots.bars_by_name(percentages, title)
 
     def effect(self, column: Any = None) -> Plot:
         """By default that of the most important column."""
         name = next(iter(self.column_shares)) if column is None else self._find(str(column))
         effect = Effects(self.fitted, self._required_rows()).of(name)
         if not isinstance(effect, WordEffect):
-            return plots.titled_sketch(effect_sketch(effect, effect.largest_change), name)
+            sketch = effect_sketch(effect, effect.largest_change, score_unit(self.fitted))
+            return plots.titled_sketch(sketch, name)
         words = [*effect.raising, *reversed(effect.lowering)]
         if not words:
             raise InputError(f"Column {quoted(name)} has no curve, categories or words to draw.")
-        return plots.bars_by_name({word: effect.weights[word] for word in words}, "Weight")
+        title = "Weight, in points" if self.fitted.policy.scaling else "Weight"
+        return plots.bars_by_name({word: effect.weights[word] for word in words}, title)
+
+    def bins(self, column: Any = None) -> Plot:
+        """Those of a scorecard's column: by default the most important, or the most informative."""
+        fitted, by_column = self.fitted, bins_by_column(self.fitted)
+        if column is None:
+            column = next(iter(self.column_shares if self.rows else by_column))
+        name = self._find(str(column))
+        sketch = bins_sketch(by_column[name], [by_column[name]], rate_title(fitted))
+        bad, _ = worse_and_better_levels(fitted)
+        caption = f"Points, and the training rows' rate of {shortened(bad, _LEVELS_WIDTH)}"
+        if n_omitted := by_column[name].n_omitted:
+            caption += f". Not shown: {counted(n_omitted, 'smaller bin')}."
+        return plots.titled_bins(sketch, name, caption)
 
     def _find(self, column: str) -> str:
         names = self.fitted.names
@@ -138,9 +157,37 @@ class Figures:
         return self.rows
 
 
+def bins_section(figures: Figures) -> Block:
+    """What a scorecard's page has in place of `effects_section`. Its pictures need no rows."""
+    fitted, by_column = figures.fitted, bins_by_column(figures.fitted)
+    blocks: list[Block] = []
+    names = list(by_column)
+    if figures.rows:
+        names = [name for name in figures.column_shares if name in by_column]
+        blocks += _importance_blocks(figures)
+    drawn = {name: by_column[name] for name in names[:_MOST_COLUMNS]}
+    rate, (bad, _) = rate_title(fitted), worse_and_better_levels(fitted)
+
+    pictures = []
+    for name, bins in drawn.items():
+        svg = as_svg(bins_sketch(bins, list(drawn.values()), rate))
+        parts = [*_figure_heading(fitted, name), Image.of_svg(svg, f"The bins of {name}")]
+        if bins.n_omitted:
+            parts.append(note(f"Not shown: {counted(bins.n_omitted, 'smaller bin')}."))
+        pictures.append(Group(parts, "figure"))
+    which = "each column" if len(drawn) == len(names) else f"the {len(drawn)} leading columns"
+    about = note(
+        *(f"{rate} is the share of level “", shortened(bad, 40)),
+        "” among a bin's training rows. A bin that had none is left out. Bars of a kind have the "
+        "same scale in every column.",
+    )
+    blocks += [subheading(f"The bins of {which}"), about, Group(pictures, style="effects bins")]
+    return section("effects", _EFFECTS_TITLE, *blocks)
+
+
 def effects_section(figures: Figures, rows: Dataset) -> Block:
     """The part of a page that ranks the columns, and draws the effect of each leading one."""
-    fitted, shares, title = figures.fitted, figures.column_shares, "What drives the prediction"
+    fitted, shares = figures.fitted, figures.column_shares
     can_move = any(shares.values()) or not fitted.is_parallel
     leading = list(shares)[:_MOST_COLUMNS] if can_move else []
     effects = [
@@ -149,7 +196,7 @@ def effects_section(figures: Figures, rows: Dataset) -> Block:
         if not isinstance(effect, WordEffect) or effect.raising or effect.lowering
     ]
     if not effects:
-        return section("effects", title, note("No column moves the score."))
+        return section("effects", _EFFECTS_TITLE, note("No column moves the score."))
 
     largest = max(
         (effect.largest_change for effect in effects if not isinstance(effect, WordEffect)),
@@ -157,25 +204,35 @@ def effects_section(figures: Figures, rows: Dataset) -> Block:
     )
     which = "each column" if len(effects) == len(shares) else f"the {len(effects)} leading columns"
     levels = level_names(fitted)
+    if fitted.points_scale.factor < 0:
+        levels.reverse()
+    heading, more, less = "How the score moves", "A higher score leans", "a lower one"
+    if fitted.policy.scaling:
+        heading, more, less = "How the points move", "More points lean", "fewer"
     return section(
         "effects",
-        title,
+        _EFFECTS_TITLE,
+        *_importance_blocks(figures),
+        subheading(f"{heading} with {which}"),
         note(
-            "Each column's share of what moves rows' scores away from a typical one",
-            ", or moves the threshold that decides a row" if fitted.shifts else "",
-            ". This describes the model; it does not show that a column causes the outcome.",
-        ),
-        Group([_importance_table(shares)], name="importance"),
-        subheading(f"How the score moves with {which}"),
-        note(
-            *("A higher score leans towards “", shortened(levels[-1], 40)),
-            *("”, a lower one towards “", shortened(levels[0], 40)),
+            *(f"{more} towards “", shortened(levels[-1], 40)),
+            *(f"”, {less} towards “", shortened(levels[0], 40)),
             "”. Other columns are kept as they are. Grey bars are shares of the training rows. "
             "Curves run from the 1st to the 99th percentile.",
             _ABOUT_MOVING_THRESHOLDS if fitted.shifts else "",
         ),
         Group([_effect_figure(fitted, effect, largest) for effect in effects], style="effects"),
     )
+
+
+def _importance_blocks(figures: Figures) -> list[Block]:
+    totals = "points" if figures.fitted.policy.scaling else "scores"
+    about = note(
+        f"Each column's share of what moves rows' {totals} away from a typical row's",
+        ", or moves the threshold that decides a row" if figures.fitted.shifts else "",
+        ". This describes the model; it does not show that a column causes the outcome.",
+    )
+    return [about, Group([_importance_table(figures.column_shares)], name="importance")]
 
 
 def _importance_table(shares: dict[str, float]) -> Block:
@@ -190,19 +247,27 @@ def _importance_table(shares: dict[str, float]) -> Block:
     return table(["Column", "Share", ""], rows)
 
 
-def _effect_figure(fitted: FittedModel, effect: Effect, largest: float) -> Block:
-    name = effect.column
+def _figure_heading(fitted: FittedModel, name: str) -> list[Block]:
     blocks: list[Block] = [Styled(shortened(name, 26), "figcaption", tooltip=name)]
     if direction := fitted.directions.get(name):
-        arrow = "↗" if direction == "increasing" else "↘"
-        blocks.append(Paragraph(arrow, f" constrained to be {direction}", style="direction"))
+        raises_level, constraint = direction == "increasing", f"be {direction}"
+        if fitted.policy.scaling:  # Points may fall as the level rises.
+            constraint = "raise the level" if raises_level else "lower the level"
+        arrow = "↗" if raises_level == (fitted.points_scale.factor > 0) else "↘"
+        blocks.append(Paragraph(arrow, f" constrained to {constraint}", style="direction"))
+    return blocks
+
+
+def _effect_figure(fitted: FittedModel, effect: Effect, largest: float) -> Block:
+    name, unit = effect.column, score_unit(fitted)
+    blocks = _figure_heading(fitted, name)
     if isinstance(effect, WordEffect):
-        raising = Group([note("Raise the score"), bullets(effect.raising)])
-        lowering = Group([note("Lower the score"), bullets(effect.lowering)])
+        raising = Group([note(f"Raise the {unit}"), bullets(effect.raising)])
+        lowering = Group([note(f"Lower the {unit}"), bullets(effect.lowering)])
         blocks.append(Group([raising, lowering], style="words"))
     else:
-        svg = as_svg(effect_sketch(effect, largest))
-        blocks.append(Image.of_svg(svg, f"The change in score with {name}"))
+        svg = as_svg(effect_sketch(effect, largest, unit))
+        blocks.append(Image.of_svg(svg, f"The change in {unit} with {name}"))
         blocks += map(note, _what_is_not_drawn(effect))
     return Group(blocks, "figure")
 

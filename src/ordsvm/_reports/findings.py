@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from msgspec import structs
 
 from ordsvm._columns.values import Parsed
 from ordsvm._errors import InputError, check_choice
@@ -127,13 +126,6 @@ def drift(
     return result
 
 
-def with_calibration(fitted: FittedModel, table: TableSource, reading: Any) -> FittedModel:
-    """The same model, with these rows in place of those that training held out."""
-    training = structs.replace(fitted.training, older_measures=None)
-    fitted = replace(fitted, training=training, held_out=None, older_ranges=None)
-    return replace(fitted, held_out=_evaluation(fitted, table, reading=reading).as_held_out())
-
-
 def write_report(
     fitted: FittedModel,
     training_rows: TrainingRows | None,
@@ -141,6 +133,7 @@ def write_report(
     table: TableSource,
     options: dict[str, Any],
     run: Run | None = None,
+    changes: Sequence[Block] = (),
 ) -> None:
     """Write the page of `fit` or, with a table and the `options` of `evaluate`, its page."""
     from ordsvm._reports.pages import write_fit_report
@@ -154,7 +147,7 @@ def write_report(
         overview = Overview.of_model(fitted, "", fitted.training.rows or 0)
     else:
         overview = training_rows.overview
-    write_fit_report(path, figures, overview, run or Run())
+    write_fit_report(path, figures, overview, run or Run(), changes)
 
 
 def plot_of(
@@ -194,8 +187,24 @@ def plot_of(
             return plots.drift_by_column(fitted, drift)
         return plots.drift_by_period(drift)
 
+    return _plot_of_rows(fitted, training_rows, kind, table, column, options)
+
+
+def _plot_of_rows(
+    fitted: FittedModel,
+    training_rows: TrainingRows | None,
+    kind: str,
+    table: TableSource,
+    column: Any,
+    options: dict[str, Any],
+) -> "Plot":
+    """A figure of performance or of effects, on the table's rows or else on training's."""
+    from ordsvm._reports.figures import Figures
+
     if table is None:
         figures = _figures_of_training(fitted, training_rows, options)
+        if kind == "effect" and fitted.is_scorecard:
+            return figures.bins(column)
     elif kind in _FIGURES_OF_PERFORMANCE:
         evaluation = _evaluation(fitted, table, **options)
         rows = _as_dataset(fitted, evaluation.parsed, evaluation.performance.weights)

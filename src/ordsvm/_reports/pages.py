@@ -29,32 +29,40 @@ from ordsvm._reports.document import (
     strong,
     table,
 )
-from ordsvm._reports.figures import Figures, effects_section
+from ordsvm._reports.figures import Figures, bins_section, effects_section
 from ordsvm._reports.overview import Overview, Run, header_of, reading_section
 from ordsvm._reports.performance import Performance, held_out_measures
 from ordsvm._reports.plots import MOST_LEVELS_IN_DETAIL, Plot
 from ordsvm._reports.random_effects import about_held_out_groups, effects_by_factor
 from ordsvm._reports.result_tables import (
     Comparison,
-    comparison_table,
+    compared_measures,
+    comparison_tables,
     cutoffs_table,
     drift_tables,
     drift_verdict,
 )
 from ordsvm._reports.scorecard import points_blocks, score_limits_table
 from ordsvm._reports.two_levels import LEADING, UNDEFINED, held_out_table, measures_of
-from ordsvm._reports.wording import MEASURES, distinct_short_names, interval, level_names, shortened
+from ordsvm._reports.wording import distinct_short_names, interval, level_names, shortened
 
 _FEW_HELD_OUT_ROWS = 100
 _MOST_LEVELS_SIDE_BY_SIDE = 7  # A wider confusion matrix leaves no room for a figure beside it.
 _WEIGHTED = " Rows count by their weights."
 
 
-def write_fit_report(path: Path, figures: Figures, overview: Overview, run: Run) -> None:
-    """Without rows, as for a saved model, the page has only what the model itself holds."""
+def write_fit_report(
+    path: Path, figures: Figures, overview: Overview, run: Run, changes: Sequence[Block] = ()
+) -> None:
+    """Without rows, as for a saved model, the page has only what the model itself holds.
+
+    `changes` tell how a refitted model differs from the one before it.
+    """
     fitted, performance = figures.fitted, figures.performance
     measured = held_out_measures(fitted)
     sections: list[Block] = []
+    if changes:
+        sections.append(section("changes", "What the refit changed", *changes))
     if performance:
         verdict = _verdict_of_fit(performance, measured)
         sections += _held_out_sections(figures, performance, measured, overview.is_weighted)
@@ -65,7 +73,9 @@ def write_fit_report(path: Path, figures: Figures, overview: Overview, run: Run)
     if fitted.training.random_effects:
         sections.append(_groups_section(figures))
     sections += _scorecard_sections(figures, performance.cutoffs() if performance else None)
-    if figures.rows:
+    if fitted.is_scorecard:
+        sections.append(bins_section(figures))
+    elif figures.rows:
         sections.append(effects_section(figures, figures.rows))
     sections += [reading_section(overview), *_model_sections(fitted)]
     doubts = _doubts(overview, performance)
@@ -122,14 +132,15 @@ def write_compare_report(path: Path, comparison: Comparison, dataset: Dataset, r
             "Each method's distance behind the best, with its interval"
         ),
     )
-    meanings = (Paragraph(strong(f"{title}."), f" {text}") for title, text, _ in MEASURES.values())
+    measures = compared_measures(comparison).values()
+    meanings = (Paragraph(strong(f"{title}."), f" {text}") for title, text, _ in measures)
     methods = section(
         "methods",
         "All measures",
         note(
             "Seconds are for one fold, tuning included.", _WEIGHTED if overview.is_weighted else ""
         ),
-        comparison_table(comparison, is_for_page=True),
+        *comparison_tables(comparison, is_for_page=True),
         bullets(meanings, style="note"),
     )
     verdict = _verdict_of_comparison(comparison)
@@ -301,7 +312,7 @@ def _verdict_of_validation(
 
 
 def _verdict_of_comparison(comparison: Comparison) -> list[Block]:
-    best, measure = comparison.entries[0], MEASURES[comparison.metric]
+    best, measure = comparison.entries[0], comparison.measure
     best_value = measure.show(best.measures[comparison.metric])
     about_others = "All others are clearly behind."
     if close := comparison.close_to_best:

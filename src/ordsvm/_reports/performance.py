@@ -17,7 +17,6 @@ from ordsvm._model import measures
 from ordsvm._model.decision import ends_of
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.held_out import HeldOut
-from ordsvm._model.policy import ENDS
 from ordsvm._model.threshold_model import Predictions
 from ordsvm._records import Floats, Indices
 from ordsvm._reports.wording import sides_of_boundary
@@ -48,8 +47,7 @@ class RiskCurves(NamedTuple):
 
 def are_high_levels_worse(fitted: FittedModel) -> bool:
     """They count as the worse unless the model says otherwise."""
-    scaling = fitted.policy.scaling
-    return ENDS[scaling.worse if scaling else fitted.policy.worse or "high"] > 0
+    return fitted.worse != "low"
 
 
 def positive_rank(fitted: FittedModel) -> int:

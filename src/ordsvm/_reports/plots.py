@@ -24,7 +24,7 @@ from ordsvm._reports.performance import Performance, RiskCurves
 from ordsvm._reports.result_tables import Comparison
 from ordsvm._reports.sketches import AXIS_GREY, FONT_SIZE, FONTS, GREY, Sketch, draw_sketch
 from ordsvm._reports.two_levels import positive_level
-from ordsvm._reports.wording import MEASURES, distinct_short_names, level_names, shortened
+from ordsvm._reports.wording import distinct_short_names, level_names, shortened
 
 MOST_LEVELS_IN_DETAIL = 12
 _SCORE_BINS = 160
@@ -294,6 +294,17 @@ def titled_sketch(axes: Axes, sketch: Sketch, title: str) -> None:
 
 
 @_deferred
+def titled_bins(axes: Axes, sketch: Sketch, title: str, caption: str) -> None:
+    """On its own a column's bins have a title above them and a caption below."""
+    width, height = 1.15 * sketch.size[0], 1.15 * sketch.size[1] + 0.7
+    room = {"bottom": 0.3 / height, "top": 1 - 0.4 / height}
+    _set_size(axes, width, height, **(sketch.margins | room))
+    draw_sketch(axes, sketch)
+    axes.set_title(shortened(title, 40), parse_math=False, fontfamily=rcParams["font.family"])
+    axes.set_xlabel(caption, parse_math=False, fontfamily=rcParams["font.family"])
+
+
+@_deferred
 def bars_by_name(axes: Axes, values: Mapping[str, float], title: str) -> None:
     """The first of the values, from the top down."""
     names, widths = list(values)[:_MOST_BARS], list(values.values())[:_MOST_BARS]
@@ -375,7 +386,7 @@ def drift_by_period(axes: Axes, drift: Mapping[str, Any]) -> None:
 
 @_deferred
 def distances_behind(axes: Axes, comparison: Comparison) -> None:
-    entries, measure = comparison.entries, MEASURES[comparison.metric]
+    entries, measure = comparison.entries, comparison.measure
     _set_size(axes, 9.4, 0.7 + 0.27 * len(entries))
     axes.axvline(0, color=GREY, lw=0.8)
     for position, entry in enumerate(entries):

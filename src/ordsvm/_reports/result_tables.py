@@ -8,7 +8,7 @@ import pandas as pd
 
 from ordsvm._io.text import counted, listed
 from ordsvm._model.fitted_model import FittedModel
-from ordsvm._reports.document import Block, TextTable, Verbatim, strong
+from ordsvm._reports.document import Block, TextTable, strong
 from ordsvm._reports.drift import LARGE_PSI, MODERATE_PSI, SCORE
 from ordsvm._reports.performance import Performance, are_high_levels_worse, worse_and_better_levels
 from ordsvm._reports.two_levels import (
@@ -17,11 +17,13 @@ from ordsvm._reports.two_levels import (
     about_decision,
     measures_of,
     positive_level,
+    two_level_measures,
 )
 from ordsvm._reports.wording import (
     MEASURES,
     RANKING_MEASURES,
     WEIGHT_KINDS,
+    Measure,
     interval,
     level_names,
     number,
@@ -46,6 +48,7 @@ _SHORT_TITLES = {
     "within_one_accuracy": "Within 1",
     "quadratic_weighted_kappa": "Kappa",
     "kendall_tau": "Tau",
+    "auc": "AUC",
 }
 _INTERVAL_ENDS = "_low_95", "_high_95"
 _MOST_NAMED = 3  # A cell lists this many columns or categories.
@@ -406,6 +409,12 @@ class Comparison:
     table_rows: int
     folds: int
     entries: tuple[Entry, ...]
+    order: Sequence[Any] = ()  # the levels, lowest first
+
+    @property
+    def measure(self) -> Measure:
+        """The one by which the methods are ranked."""
+        return (MEASURES | RANKING_MEASURES)[self.metric]
 
     @property
     def close_to_best(self) -> list[str]:
@@ -427,29 +436,64 @@ def comparison_blocks(comparison: Comparison) -> list[Block]:
         rows = f"a sample of {comparison.rows:,} of the {comparison.table_rows:,} rows"
     close_to_best = ", ".join(comparison.close_to_best) or "none"
     return [
-        Verbatim(f"Predicting {comparison.target}: {comparison.folds} folds of {rows}"),
-        comparison_table(comparison),
-        Verbatim(f"Not clearly behind {comparison.entries[0].method}: {close_to_best}."),
-        Verbatim("Seconds are for one fold, tuning included."),
+        f"Predicting {comparison.target}: {comparison.folds} folds of {rows}",
+        *comparison_tables(comparison),
+        f"Not clearly behind {comparison.entries[0].method}: {close_to_best}.",
+        "Seconds are for one fold, tuning included.",
     ]
 
 
-def comparison_table(comparison: Comparison, is_for_page: bool = False) -> TextTable:
-    """A page has room for the measures' full titles, and shows shares in percent."""
-    titles = _TITLES if is_for_page else _SHORT_TITLES
+def compared_measures(comparison: Comparison) -> dict[str, Measure]:
+    """The measures that a reader is shown, by name."""
+    if len(comparison.order) != 2:
+        return MEASURES
+    return two_level_measures(str(comparison.order[1])) | {comparison.metric: comparison.measure}
 
-    def cell(name: str, value: float) -> str:
-        return MEASURES[name].show(value) if is_for_page else number(value)
 
-    rows = []
-    for position, entry in enumerate(comparison.entries):
+def comparison_tables(comparison: Comparison, is_for_page: bool = False) -> list[TextTable]:
+    """A page has room for the measures' full titles, and shows shares in percent.
+
+    With two levels, one table tells how well the methods rank and another how they decide.
+    """
+    measures, entries = compared_measures(comparison), comparison.entries
+    titles = {name: measure.title for name, measure in measures.items()}
+    if not is_for_page:
+        titles |= _SHORT_TITLES
+
+    def cell(name: str, value: float | None) -> str:
+        if value is None:
+            return UNDEFINED
+        return measures[name].show(value) if is_for_page else number(value)
+
+    def column(name: str) -> list[str]:
+        return [titles[name], *(cell(name, entry.measures.get(name)) for entry in entries)]
+
+    def intervals(name: str) -> list[str]:
+        return ["95% interval", *(_interval_of(entry.measures, name) for entry in entries)]
+
+    def grid(*columns: list[str]) -> TextTable:
+        methods = ["Method", *(entry.method for entry in entries)]
+        header, *rows = zip(methods, *columns, strict=True)
+        return TextTable("", header, rows)
+
+    behind = [f"{titles[comparison.metric]} behind (95%)", strong("best")]
+    for entry in entries[1:]:
         gap, low, high = (
             cell(comparison.metric, value)
             for value in (entry.behind, entry.behind_low, entry.behind_high)
         )
-        behind = strong("best") if position == 0 else f"{gap} ({low} to {high})"
-        measures = [cell(name, entry.measures[name]) for name in MEASURES]
-        rows.append([entry.method, *measures, behind, f"{entry.seconds:.2f}"])
-    behind_title = f"{titles[comparison.metric]} behind (95%)"
-    header = ["Method", *(titles[name] for name in MEASURES), behind_title, "Seconds"]
-    return TextTable("", header, rows)
+        behind.append(f"{gap} ({low} to {high})")
+    seconds = ["Seconds", *(f"{entry.seconds:.2f}" for entry in entries)]
+    if len(comparison.order) != 2:
+        return [grid(*map(column, measures), behind, seconds)]
+
+    if not is_for_page:
+        titles |= {"somers_d": "Gini", "precision": "Precision", "recall": "Recall"}
+    of_ranking = grid(
+        column("auc"), intervals("auc"), column("somers_d"), intervals("somers_d"), column("ks_1")
+    )
+    of_levels = (column(name) for name in measures if name not in RANKING_MEASURES)
+    note = f"Precision and recall are for {comparison.order[1]}."
+    if any("precision" not in entry.measures for entry in entries):
+        note += " Precision is undefined for a method that never predicts that level."
+    return [of_ranking, grid(*of_levels, behind, seconds)._replace(note=note)]

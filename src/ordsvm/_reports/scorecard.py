@@ -26,12 +26,13 @@ from ordsvm._errors import InputError
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.terms import Binned, Curve, Lookup, Term, Weights
 from ordsvm._records import Floats, Indices
-from ordsvm._reports.document import Block, TextTable, Verbatim, table
+from ordsvm._reports.document import Block, TextTable, table
 from ordsvm._reports.performance import are_high_levels_worse, worse_and_better_levels
 from ordsvm._reports.wording import level_names, number
 
 _MICROSECONDS_A_DAY = 86_400e6
 _MOST_PRINTED_WORDS = 20
+_MOST_DRAWN_BINS = 30
 # The order of a column's lines. A cycle's cosine and sine stay together.
 _KIND_ORDER = {"knot": 0, "slope": 1, "category": 2, "missing": 3, "unknown": 4, "no number": 5}
 _KIND_ORDER |= {"cosine": 6, "sine": 6, "tag": 7, "word": 8}
@@ -73,6 +74,17 @@ class Line(NamedTuple):
     rows: BinRows | None = None
 
 
+class ColumnBins(NamedTuple):
+    """The bins of one column that have training rows, to be drawn. `iv` is the column's."""
+
+    labels: list[str]
+    points: Floats
+    shares: Floats
+    bad_rates: Floats
+    iv: float
+    n_omitted: int
+
+
 def has_scorecard(fitted: FittedModel) -> bool:
     """A word has one TF-IDF on a card, so a text must have one vocabulary."""
     texts = [
@@ -102,7 +114,7 @@ def scorecard_records(fitted: FittedModel) -> list[dict[str, Any]]:
     other_totals = _other_totals(fitted)
     about_rows = ["rows", "share", *(f"share_{name}" for name in level_names(fitted)), "woe", "iv"]
     has_bins, records = fitted.is_scorecard, []
-    for line in _scorecard_lines(fitted):
+    for line in scorecard_lines(fitted):
         record: dict[str, Any] = {"column": line.column, "kind": line.kind}
         if has_bins:
             record |= {"low": line.low, "high": line.high}
@@ -123,7 +135,7 @@ def _other_totals(fitted: FittedModel) -> list[str]:
     return [*shifts, "log_spread"] if fitted.spread else shifts
 
 
-def _scorecard_lines(fitted: FittedModel) -> list[Line]:
+def scorecard_lines(fitted: FittedModel) -> list[Line]:
     if not has_scorecard(fitted):
         raise InputError(_why_no_scorecard(fitted))
     scale, n_others = fitted.points_scale, len(_other_totals(fitted))
@@ -248,6 +260,37 @@ def _bin_lines(fitted: FittedModel, term: Binned) -> Iterator[Line]:
         yield Line(name, kind, value, term.values[index], low=low, high=high, rows=rows)
 
 
+def bins_by_column(fitted: FittedModel) -> dict[str, ColumnBins]:
+    """A scorecard's columns, the highest information value first. Of many bins, the largest."""
+    by_column = {}
+    for name, lines in groupby(scorecard_lines(fitted), lambda line: line.column):
+        filled = [(line, line.rows) for line in lines if line.rows and line.rows.weight]
+        if name is None or not filled:
+            continue
+        largest = np.argsort([-rows.share for _, rows in filled], kind="stable")[:_MOST_DRAWN_BINS]
+        kept = [filled[index] for index in np.sort(largest)]
+        by_column[name] = ColumnBins(
+            labels=[bin_label(line) for line, _ in kept],
+            points=np.array([line.points for line, _ in kept]),
+            shares=np.array([rows.share for _, rows in kept]),
+            bad_rates=np.array([_bad_rate(fitted, rows) for _, rows in kept]),
+            iv=kept[0][1].iv,
+            n_omitted=len(filled) - len(kept),
+        )
+    return dict(sorted(by_column.items(), key=lambda item: -item[1].iv))
+
+
+def _bad_rate(fitted: FittedModel, rows: BinRows) -> float:
+    """The share of a bin's rows that lie on the worse side of the model's boundary."""
+    shares, n_lower = rows.level_shares, fitted.boundary + 1
+    return sum(shares[n_lower:] if are_high_levels_worse(fitted) else shares[:n_lower])
+
+
+def rate_title(fitted: FittedModel) -> str:
+    """The low levels are called bad only if the user has said that they are."""
+    return "Bad rate" if fitted.policy.worse or are_high_levels_worse(fitted) else "Low rate"
+
+
 def _bins(binning: Binning, is_date: bool) -> Iterator[tuple[str, Any, Any, Any]]:
     """Each bin's kind, value, and lower and upper bounds."""
     if isinstance(binning, Groups):
@@ -330,11 +373,11 @@ def points_blocks(fitted: FittedModel) -> Iterator[Block]:
             yield _ABOUT_SHIFTS
         if fitted.spread:
             yield _ABOUT_SPREAD
-        yield from _table_of_points(fitted, _scorecard_lines(fitted), decimals=4)
+        yield from _table_of_points(fitted, scorecard_lines(fitted), decimals=4)
     else:
         for terms, sum_indices in fitted.sums.groups:
             if not _has_points(terms[0]):
-                yield Verbatim(f"{_what_holds(sum_indices)} {terms[0].description}.")
+                yield f"{_what_holds(sum_indices)} {terms[0].description}."
         yield "So the model has no scorecard. ordsvm explain splits each row's score by column."
         if lines := _columns(fitted):
             whole = "model" if _other_totals(fitted) else "score"
@@ -370,14 +413,16 @@ def _scaled_blocks(fitted: FittedModel) -> Iterator[Block]:
     scaling, scale = fitted.policy.scaling, fitted.points_scale
     assert scaling is not None
     _, better_levels = worse_and_better_levels(fitted)
-    yield Verbatim(
+    # Recalibrating leaves these two with many digits.
+    odds, pdo = (float(f"{value:.4g}") for value in (scaling.base_odds, scaling.pdo))
+    yield (
         f"At {scaling.base_points:g} points the odds of level {better_levels} are "
-        f"{scaling.base_odds:g} to 1. Every {scaling.pdo:g} points double them."
+        f"{odds:g} to 1. Every {pdo:g} points double them."
     )
     base = f"{scale.offset:.{scale.decimals}f}"
     if has_scorecard(fitted):
         yield f"A row has {base} points, plus those of its columns."
-        yield from _table_of_points(fitted, _scorecard_lines(fitted), scale.decimals)
+        yield from _table_of_points(fitted, scorecard_lines(fitted), scale.decimals)
     else:
         yield f"The model has no scorecard. A row has {base} {scale.factor:+.4f} × score points."
     if (limits := fitted.point_limits) is not None:
@@ -411,7 +456,7 @@ def _table_of_points(fitted: FittedModel, lines: Sequence[Line], decimals: int) 
     if not fitted.is_scorecard:
         header = ["Column", "Kind", "Value", "Points", *other_titles]
         return [_about_kinds(lines), TextTable("", header, rows, n_text_columns=3)]
-    rate = "Bad rate" if fitted.policy.worse or are_high_levels_worse(fitted) else "Low rate"
+    rate = rate_title(fitted)
     header = ["Column", "Bin", "Points", "Rows", "Share", rate, "WoE", "IV"]
     worse_levels, _ = worse_and_better_levels(fitted)
     about_bins = (
@@ -428,15 +473,13 @@ def _row(fitted: FittedModel, line: Line, decimals: int, title: str | None) -> l
     points = [format(value, spec) for value in (line.points, *line.other_points)]
     if line.rows is None:
         return [title or "", line.kind, _value_label(line), *points]
-    shares, n_lower = line.rows.level_shares, fitted.boundary + 1
-    worse_share = sum(shares[n_lower:] if are_high_levels_worse(fitted) else shares[:n_lower])
     return [
         title or "",
-        _bin_label(line),
+        bin_label(line),
         *points,
         f"{line.rows.weight:,.0f}",
         number(line.rows.share, ".1%"),
-        number(worse_share, ".1%"),
+        number(_bad_rate(fitted, line.rows), ".1%"),
         number(line.rows.woe, "+z.3f"),
         "" if title is None else number(line.rows.iv),
     ]
@@ -450,7 +493,7 @@ def _about_kinds(lines: Sequence[Line]) -> str:
     return " ".join(sentence for kind, sentence in _ABOUT_KINDS.items() if kind in kinds)
 
 
-def _bin_label(line: Line) -> str:
+def bin_label(line: Line) -> str:
     if line.kind != "interval":
         labels = {"missing": "(missing)", "unknown": "(any other)"}
         return labels.get(line.kind) or _formatted(line.value)

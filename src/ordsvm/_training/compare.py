@@ -25,9 +25,11 @@ from ordsvm._model import measures
 from ordsvm._native.threads import Workers
 from ordsvm._records import Floats, Indices
 from ordsvm._registry import FAMILIES
-from ordsvm._reports.bootstrap import Bootstrap
+from ordsvm._reports.bootstrap import Bootstrap, Estimate, Ratings, with_intervals
+from ordsvm._reports.performance import Performance
 from ordsvm._reports.progress import Progress
 from ordsvm._reports.result_tables import Comparison, Entry
+from ordsvm._reports.two_levels import LEADING
 from ordsvm._solvers.problem import Matrix
 from ordsvm._training.families.settings import Settings
 from ordsvm._training.search.final_fit import fit_model
@@ -35,8 +37,8 @@ from ordsvm._training.search.folds import sample, splits
 from ordsvm._training.search.repeats import ready_for_folds
 from ordsvm._warning import warn
 
-# A contender takes training rows and test rows, and predicts the rank of each test row's level.
-Contender = Callable[[Dataset, Dataset, Settings], Indices]
+# A contender takes training rows and test rows, and gives each test row a score and a rank.
+Contender = Callable[[Dataset, Dataset, Settings], Ratings]
 # A baseline takes a value of C, and gives an unfitted estimator.
 Baseline = Callable[[float], Any]
 
@@ -75,10 +77,18 @@ def run_comparison(
             "often gain most from more rows. To use more, raise --max-rows (Python: max_rows=).",
         )
 
-    predicted, seconds = _test_contenders(rows, folds, settings, progress)
+    ratings, seconds = _test_contenders(rows, folds, settings, progress)
     test_rows = rows.take(np.concatenate([test for _, test in folds]))
-    entries = ranked_entries(test_rows, predicted, seconds, settings)
-    return Comparison(rows.target, settings.measure, n_rows, n_table_rows, len(folds), entries)
+    entries = ranked_entries(test_rows, ratings, seconds, settings)
+    metric, order = _metric_of(test_rows, settings), rows.scale.levels.tolist()
+    return Comparison(rows.target, metric, n_rows, n_table_rows, len(folds), entries, order)
+
+
+def _metric_of(rows: Dataset, settings: Settings) -> str:
+    """Two levels go by the AUC, since a rare level is seldom predicted and all MAEs then tie."""
+    if settings.metric is None and len(rows.scale) == 2 and np.ptp(rows.ranks):
+        return "auc"
+    return settings.measure
 
 
 def _test_contenders(
@@ -86,43 +96,64 @@ def _test_contenders(
     folds: Sequence[tuple[Indices, Indices]],
     settings: Settings,
     progress: Progress | None,
-) -> tuple[dict[str, Indices], dict[str, float]]:
+) -> tuple[dict[str, Ratings], dict[str, float]]:
     """By contender, its predictions for all the folds' test rows, and its seconds for one fold."""
     contenders = contenders_for(rows)
-    predicted, seconds = {}, {}
+    ratings, seconds = {}, {}
     for n_contenders_done, (name, contender) in enumerate(contenders.items()):
-        fold_predictions, fold_seconds = [], []
+        fold_ratings, fold_seconds = [], []
         for n_folds_done, (train, test) in enumerate(folds):
             if progress:
                 progress((n_contenders_done + n_folds_done / len(folds)) / len(contenders), name)
             started = time.perf_counter()
-            fold_predictions.append(contender(rows.take(train), rows.take(test), settings))
+            fold_ratings.append(contender(rows.take(train), rows.take(test), settings))
             fold_seconds.append(time.perf_counter() - started)
-        predicted[name] = np.concatenate(fold_predictions)
+        ratings[name] = _pooled(fold_ratings, [rows.weights[test] for _, test in folds])
         # The median leaves out the time for imports, which falls on a method's first fold.
         seconds[name] = float(np.median(fold_seconds))
-    return predicted, seconds
+    return ratings, seconds
+
+
+def _pooled(fold_ratings: Sequence[Ratings], fold_weights: Sequence[Floats]) -> Ratings:
+    """Each fold's scores have a scale of their own, so they become quantiles within the fold."""
+    quantiles = []
+    for ratings, weights in zip(fold_ratings, fold_weights, strict=True):
+        codes = np.unique(ratings.scores, return_inverse=True)[1]
+        masses = np.bincount(codes, weights)
+        quantiles.append(((masses.cumsum() - masses / 2) / masses.sum())[codes])
+    predicted = [np.asarray(ratings.predicted) for ratings in fold_ratings]
+    return Ratings(np.concatenate(quantiles), np.concatenate(predicted))
 
 
 def ranked_entries(
-    test_rows: Dataset, predicted: dict[str, Indices], seconds: dict[str, float], settings: Settings
+    test_rows: Dataset, ratings: dict[str, Ratings], seconds: dict[str, float], settings: Settings
 ) -> tuple[Entry, ...]:
     """Each contender's results, the best first.
 
     The intervals are paired: every contender is measured on the same resampled rows or groups.
     """
-    n_levels, loss = len(test_rows.scale), partial(_loss, metric=settings.measure)
+    n_levels, metric = len(test_rows.scale), _metric_of(test_rows, settings)
     bootstrap = Bootstrap(
         test_rows.ranks, test_rows.weights, n_levels, test_rows.groups, are_counts=False
     )
-    losses = {name: bootstrap.of_levels(ranks, [loss])[0] for name, ranks in predicted.items()}
+    figures: dict[str, dict[str, float]] = {}
+    losses: dict[str, Estimate] = {}
+    for name, rated in ratings.items():
+        figures[name] = measures.summarize(_confusion(test_rows, rated.predicted))
+        if n_levels == 2:
+            estimates = bootstrap.estimates(rated)
+            leading = {key: estimates[key] for key in LEADING if key in estimates}
+            figures[name] = with_intervals(leading) | figures[name]
+        if metric == "auc":
+            losses[name] = Estimate(1 - leading["auc"].value, -leading["auc"].changes)
+        else:
+            losses[name] = bootstrap.of_levels(rated.predicted, [partial(_loss, metric=metric)])[0]
     ranking = sorted(losses, key=lambda name: losses[name].value)
     entries = []
     for name in ranking:
-        figures = measures.summarize(_confusion(test_rows, predicted[name]))
         behind = losses[name].less(losses[ranking[0]])
         low, high = behind.interval() or (behind.value, behind.value)
-        entries.append(Entry(name, figures, behind.value, low, high, seconds[name]))
+        entries.append(Entry(name, figures[name], behind.value, low, high, seconds[name]))
     return tuple(entries)
 
 
@@ -140,24 +171,26 @@ def contenders_for(dataset: Dataset) -> dict[str, Contender]:
     return contenders
 
 
-def _predict_constant(train: Dataset, test: Dataset, settings: Settings) -> Indices:
+def _predict_constant(train: Dataset, test: Dataset, settings: Settings) -> Ratings:
     """The one level that is best by the metric. Among equals, it is that of the lowest MAE."""
 
     def losses(rank: int) -> tuple[float, float]:
         confusion = _confusion(train, np.full(len(train.ranks), rank))
         return round(_loss(confusion, settings.measure), 9), measures.rank_mae(confusion)
 
-    return np.full(len(test.ranks), min(range(len(train.scale)), key=losses))
+    best_rank = min(range(len(train.scale)), key=losses)
+    return Ratings(np.zeros(len(test.ranks)), np.full(len(test.ranks), best_rank))
 
 
-def _predict_with_method(method: str, train: Dataset, test: Dataset, settings: Settings) -> Indices:
+def _predict_with_method(method: str, train: Dataset, test: Dataset, settings: Settings) -> Ratings:
     fitted = fit_model(train, replace(settings, method=method))
-    return fitted.predictions(test.values).ranks()
+    performance = Performance(fitted, fitted.predictions(test.values), test.ranks, test.weights)
+    return Ratings(performance.ranking, performance.predicted)
 
 
 def _predict_with_baseline(
     baseline: Baseline, train: Dataset, test: Dataset, settings: Settings
-) -> Indices:
+) -> Ratings:
     """Choose the scaling and then C by cross-validation, as our own search does, and fit."""
     tuning_splits = [
         (train.take(inner_train), train.take(inner_test))
@@ -171,7 +204,12 @@ def _predict_with_baseline(
     @cache
     def tuning_loss(scaling: str, C: float) -> float:
         folds = folds_by_scaling[scaling]
-        confusions = [_confusion(fold.test, fold.predict(baseline(C))) for fold in folds]
+        tests = [(fold.test, fold.predict(baseline(C))) for fold in folds]
+        if _metric_of(train, settings) == "auc":
+            return -sum(
+                measures.somers_d(rows.ranks, rated.scores, rows.weights) for rows, rated in tests
+            )
+        confusions = [_confusion(rows, rated.predicted) for rows, rated in tests]
         return _loss(np.sum(confusions, axis=0), settings.measure) if confusions else 0
 
     # On matrices this small, BLAS threads only wait for each other. `Workers` holds them to one.
@@ -192,14 +230,26 @@ class _EncodedFold:
         encoder = train.encoder(scaling)
         self._X_train, self._X_test = _matrix(encoder, train), _matrix(encoder, test)
 
-    def predict(self, estimator: Any) -> Indices:
-        """Fit the estimator to the training rows, and give its ranks for the test rows."""
+    def predict(self, estimator: Any) -> Ratings:
+        """Fit the estimator to the training rows, and rate the test rows."""
         estimator.set_params(order=np.arange(len(self.train.scale)))
         # The weights get a mean of 1, so that the grid of C suits weights of any size.
         weights = self.train.weights
         sample_weight = weights / weights.mean() if np.ptp(weights) else None
         estimator.fit(self._X_train, self.train.ranks, sample_weight)
-        return np.asarray(estimator.predict(self._X_test))
+        predicted = np.asarray(estimator.predict(self._X_test))
+        if len(self.train.scale) > 2:  # Then only the levels are compared.
+            return Ratings(predicted.astype(np.float64), predicted)
+        return Ratings(_two_level_scores(estimator, self._X_test), predicted)
+
+
+def _two_level_scores(baseline: Any, X: Matrix) -> Floats:
+    """A fitted baseline's scores, which rise with the chance of the higher level."""
+    if isinstance(baseline, baselines.FrankHall):
+        return np.asarray(baseline.estimators_[0].decision_function(X))
+    if isinstance(baseline, baselines.OneVsRest | baselines.OneVsOne):
+        return np.asarray(baseline.estimator_.estimators_[0].decision_function(X))
+    return np.asarray(baseline.latent_score(X))
 
 
 def _logistic_regression(C: float) -> Any:
@@ -215,7 +265,7 @@ def _matrix(encoder: Encoder, rows: Dataset) -> Matrix:
     return sparse.csr_matrix((X.data, X.indices, X.indptr), X.shape) if sparse.issparse(X) else X
 
 
-def _confusion(rows: Dataset, predicted: Indices) -> measures.Confusion:
+def _confusion(rows: Dataset, predicted: Any) -> measures.Confusion:
     return measures.confusion(rows.ranks, predicted, len(rows.scale), rows.weights)
 
 
