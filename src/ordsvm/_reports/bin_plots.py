@@ -18,7 +18,7 @@ _TEXT_DROP = 0.38  # Text stands on its point, so this centres it on a line.
 # The three panels lie side by side on one axis, whose unit is the point. Their places and sizes are
 # in multiples of the longest bar of points, which starts at zero.
 _LEFT, _RIGHT = -12.4, 2.0
-_SHARES_START, _RATES_START, _LONGEST_BAR = -7.0, -3.9, 1.75
+_SHARES_START, _RATES_START, _LONGEST_BAR = -7.1, -4.1, 1.4
 _GAP = 0.12
 
 
@@ -53,7 +53,7 @@ def bins_sketch(bins: ColumnBins, beside: Sequence[ColumnBins], rate_title: str)
         Line(np.zeros(2), np.array([-0.5, n_bins - 0.5]), GREY, 0.6),
     ]
     for line, label, points in zip(lines, bins.labels, bins.points, strict=True):
-        marks.append(text(_LEFT, line, shortened(label, 27)))
+        marks.append(text(_LEFT, line, shortened(label, 25)))
         marks.append(text(_RIGHT, line, f"{points:+z.0f}")._replace(ends_there=True))
     margins = {"left": 0.02, "right": 0.98, "bottom": 0.0, "top": 1.0}
     across, down = Scale((unit * _LEFT, unit * _RIGHT)), Scale((n_bins - 0.3, -1.7))

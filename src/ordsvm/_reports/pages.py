@@ -213,9 +213,9 @@ def _two_level_headlines(
         auc = strong(f"AUC was {metrics['auc']:.3f}")
         is_clear = "auc" in intervals and intervals["auc"][0] > 0.5
         verdict = "where guessing gives 0.5" if is_clear else "not clearly better than guessing"
-        lead = _lead(opening, "the model's ", auc, f", {verdict}.")
+        lead = _lead(opening, "the model's ", auc, f", {verdict}. Brackets give 95% intervals.")
     remarks = {
-        name: f"95%: {interval(intervals[name], measure.number_format)}"
+        name: f"({interval(intervals[name], measure.number_format)})"
         for name, measure in measures_of(performance.fitted).items()
         if name in intervals
     }
@@ -230,7 +230,7 @@ def _two_level_cards(
         if name in metrics:
             value, remark = measures[name].show(metrics[name]), remarks.get(name, "")
         else:
-            value, remark = "–", "Undefined on these rows"
+            value, remark = "–", UNDEFINED
         cards.append(_card(value, measures[name].title, remark))
     return cards
 

@@ -36,7 +36,7 @@ MEASURES = {
 # These lead where there are two levels.
 RANKING_MEASURES = {
     "auc": Measure(
-        "AUC", "How often a row of each level is put in the right order. 0.5 is guessing.", ".3f"
+        "AUC", "How often two rows of unlike levels are put in order. 0.5 is guessing.", "z.3f"
     ),
     "somers_d": Measure("Gini coefficient", "2 × AUC − 1. 0 is guessing, 1 is perfect.", "z.3f"),
     "ks_1": Measure("KS", "The widest gap between the two levels' shares below a score.", ".3f"),
