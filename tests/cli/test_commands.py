@@ -44,7 +44,7 @@ def test_a_default_fit_says_nothing_more_as_python_exits(run):
 def test_printed_thresholds_reproduce_the_predictions(run):
     fitted = run(f"fit t.csv --target y --order {','.join(LEVELS)} --method linear --C 1 -o new")
     assert fitted.stderr.splitlines() == []
-    lines = [line.split() for line in fitted.stdout.splitlines()]
+    lines = [line.split() for line in run("show new --format text").stdout.splitlines()]
     thresholds = [float(line[1]) for line in lines if line and line[0] in LEVELS[:2]]
     rows = list(csv.DictReader(io.StringIO(run("predict new t.csv").stdout)))
     ranks = np.searchsorted(thresholds, [float(row["score"]) for row in rows])

@@ -210,7 +210,7 @@ def test_a_scorecard_takes_its_points_and_counts_from_all_rows(run, scheduler, f
 def test_sampling_weights_get_the_unit_of_all_rows(run, scheduler, frame, tmp_path):
     frame["w"] = 1000 * np.random.default_rng(0).lognormal(size=len(frame))
     write(frame, tmp_path / "t", "parquet")
-    said = run(f"fit t {FIT} --method logit {scheduler}").out
+    said = " ".join(run(f"fit t {FIT} --method logit {scheduler}").out.split())
     assert "sampling weights" in said
     assert "a sample of" in said
     ours, theirs = load("m"), train(frame, "y", LEVELS, weight="w", method="logit", C=1)

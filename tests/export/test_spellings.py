@@ -194,7 +194,7 @@ def test_the_scorecard_gives_each_word_its_whole_points(worded):
 def test_the_other_formats_refuse_words_with_a_remedy(command, to):
     table_with_words().to_csv("t.csv", index=False)
     command(fit := "fit t.csv --target y -C 1 -o m --method additive", may_warn=True)
-    assert "never" in command("show m").out
+    assert "never" in command("show m --format text").out
     message = " ".join(command(f"export m -o m.{to}", status=2).err.split())
     assert "among its numbers. Export it to SQL, or" in message
     command("export m -o m.sql")

@@ -355,7 +355,8 @@ def test_a_survey_export_takes_one_command(saved, command):
     saved([*head, *rows[:50], *head, *rows[50:]], "t.csv")
     printed = command("fit t.csv --target Q3 --method logit -o m")
     assert ordsvm.load("m").order == scale[:5]
-    assert printed.out.count("ordered (") == 2
+    assert "As ordered" in printed.out
+    assert command("show m --format text").out.count("ordered (") == 2
     assert f"Dropped {(answers[:, 2] == 5).sum()} rows" in printed.err
     assert "3 repeated headers" in printed.err
     assert "Don't know" in command("evaluate m t.csv").err

@@ -147,13 +147,13 @@ def test_the_commands(command):
     assert_allclose(predicted.filter(like="p_"), model.predict_proba(rows), atol=1e-12)
     explained = pd.read_csv(io.StringIO(command("explain m rows.csv", may_warn=True).out))
     assert_array_equal(explained.thresholds_decided, model.explain(rows).thresholds_decided)
-    shown = command("show m").out
+    shown = command("show m --format text").out
     assert all(x in shown for x in ("its own thresholds", "Shift 3", "Log spread", "base"))
     lines = json.loads(command("show m --json").out)["scorecard"]
     assert [x["shift_2"] for x in lines] == model.scorecard().shift_2.tolist()
     assert "--parallel" in command("show m --pdo 20", status=2).err
     Model(moving_parts(0, n_support=5)).save("k")
-    assert "The score and each shift hold a kernel term" in command("show k").out
+    assert "The score and each shift hold a kernel term" in command("show k --format text").out
 
 
 def test_terms_combine_linearly():

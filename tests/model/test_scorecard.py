@@ -130,7 +130,7 @@ def test_bad_scaling_is_refused(options, message, model):
 
 def test_show_prints_the_points_and_users_text_as_text(model, command):
     model.save("m")
-    printed = " ".join(command("show m").out.split())
+    printed = " ".join(command("show m --format text").out.split())
     assert r"[red]debt\x1b[2J knot -1 -0.8000 knot 0 +0.1000" in printed
     assert "age (raises the level) knot 40 +0.2000 slope per unit +0.05" in printed
     assert "lighter words" in printed
@@ -150,7 +150,7 @@ def test_show_gives_the_whole_scorecard_as_json(model, command):
 @pytest.mark.parametrize("path", SAVED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_show_prints_any_saved_model_and_a_kernel_has_no_scorecard(path, command):
     printed, result = (
-        command(f"show '{path}'").out,
+        command(f"show '{path}' --format text").out,
         json.loads(command(f"show '{path}' --json").out),
     )
     has_none = "kernel" in result["terms"] or path.stem in (
@@ -161,6 +161,7 @@ def test_show_prints_any_saved_model_and_a_kernel_has_no_scorecard(path, command
         "stated",
     )
     assert all(name in printed for name in ordsvm.load(path).columns)
+    assert max(map(len, command(f"show '{path}'").out.splitlines())) <= 80
     assert (result["scorecard"] is None) == has_none
     assert ("has no scorecard" in printed) == (has_none and not result["coef_table"])
     if "kernel" in result["terms"] and not result["thresholds_move"]:

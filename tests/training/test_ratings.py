@@ -150,7 +150,7 @@ def test_the_command_scores_new_ids_apart_and_writes_a_report(command, tmp_path)
     assert by_ids["new"]["rows"] == (~late.userId.isin(early.userId)).sum()
     assert by_ids["known"]["rank_mae"] < by_ids["new"]["rank_mae"]
     assert "with a new or missing id" in (tmp_path / "r.html").read_text()
-    assert "a product of vectors" in command("show m").out
+    assert "a product of vectors" in command("show m --format text").out
 
 
 def test_groups_hold_out_whole_raters_and_no_ids_is_an_error():

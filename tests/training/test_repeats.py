@@ -113,8 +113,10 @@ def test_both_scores_are_printed(command):
     fitted = command("fit t.csv --target y --method linear -o m --report r.html", may_warn=True)
     figures = ordsvm.load("m").training["held_out_by_repeats"]
     for text in fitted.out, command("show m").out, Path("r.html").read_text():
-        assert f"{figures['new']['rank_mae']:.3f} on rows that are new" in text
-        assert f"{figures['repeated']['rank_mae']:.3f} on rows that repeat" in text
+        assert f"{figures['new']['rank_mae']:.3f} on rows that are new" in " ".join(text.split())
+        assert f"{figures['repeated']['rank_mae']:.3f} on rows that repeat" in " ".join(
+            text.split()
+        )
 
 
 @pytest.mark.parametrize("jitter", [None, 0, 1e-3])

@@ -7,9 +7,8 @@ import errno
 import io
 import sys
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,6 +16,7 @@ from ordsvm import __version__
 from ordsvm._cli import demo, models, monitoring, predicting, training
 from ordsvm._cli.help import CommandWithHeadings, GroupWithHeadings
 from ordsvm._errors import NEXT_FAULT, InputError
+from ordsvm._reports.terminal import wrapped_lines
 from ordsvm._reports.wording import printable
 
 _BAD_INPUT = 2
@@ -34,7 +34,7 @@ To begin, run the demo, or train on a table of your own:
   ordsvm fit table.csv --target grade --order low,mid,high -o grade.ordsvm
   ordsvm predict grade.ordsvm new.csv
 """
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
+_COMMANDS: dict[str, list[Any]] = {
     "Train a model": [demo.demo, training.fit, models.show, training.compare],
     "Use it": [predicting.predict, predicting.explain, models.configure, models.export],
     "Check it and keep it current": [monitoring.evaluate, monitoring.drift],
@@ -126,4 +126,8 @@ def _abandon_unwritable_output() -> None:
 
 def _print_notice(kind: str, message: str) -> None:
     faults = map(printable, message.split(NEXT_FAULT))
-    print(f"{kind}: {NEXT_FAULT.join(faults)}", file=sys.stderr)
+    notice = f"{kind}: {NEXT_FAULT.join(faults)}"
+    # A log keeps each notice on one line. An error may end in a command, which must stay whole.
+    if kind == "Warning" and sys.stderr is not None and sys.stderr.isatty():
+        notice = "\n".join(part for line in notice.split("\n") for part in wrapped_lines(line))
+    print(notice, file=sys.stderr)

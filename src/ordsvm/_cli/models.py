@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ordsvm._cli import options, printing
+from ordsvm._cli import next_steps, options, printing
 from ordsvm._cli.files import check_output, cost_file, load_model
 from ordsvm._cli.help import EVERYDAY, with_headings
 from ordsvm._cli.options import split_lists, with_reading_options
 from ordsvm._errors import InputError
 from ordsvm._export.formats import FORMATS
-from ordsvm._reports.document import Summary, Verbatim
+from ordsvm._reports.document import Summary
 
 if TYPE_CHECKING:
     from ordsvm._api import Model
@@ -66,11 +66,13 @@ def show(
         ),
     ] = None,
     markup: Annotated[
-        Markup,
+        Markup | None,
         typer.Option(
-            "--format", help="How to print. Markdown and LaTeX give a table for use in a paper."
+            "--format",
+            help="Print all of the model, and not just a screen. For a model with estimates, "
+            "markdown and latex give the table for a paper.",
         ),
-    ] = Markup.text,
+    ] = None,
     save: Annotated[
         Path | None,
         typer.Option(
@@ -79,7 +81,7 @@ def show(
     ] = None,
     as_json: options.AsJson = False,
 ) -> None:
-    """Print a model, with its estimates or its scorecard."""
+    """Say what a model is, how good it is and what matters most."""
     from ordsvm._api import Model, load
     from ordsvm._model.configuring import with_scaling
 
@@ -113,7 +115,12 @@ def show(
         summary = Summary([probability_table(frame) for frame in frames.values()])
     else:
         summary = shown.summary(*others, names=[path.stem for path in model], reference=references)
-    print(getattr(summary, f"to_{markup.value}")())
+    if markup is not None:
+        print(getattr(summary, f"to_{markup.value}")())
+    elif frames or others:
+        print(summary)
+    else:
+        printing.print_blocks(*summary._brief, next_steps.after_show(model[0], fitted))
 
 
 def _references_from(items: Sequence[str]) -> dict[str, str]:
@@ -141,9 +148,9 @@ def _probability_frames(
 @with_headings(
     {
         EVERYDAY: ["--output", "--worse"],
-        "Decisions": ["--cutoffs", "--cost", "--reasons"],
+        "Decisions": ["--approve", "--cutoffs", "--cost", "--reasons"],
         "Points": ["--base-points", "--base-odds", "--pdo", "--boundary"],
-        "New rows with known levels": ["--calibration", "--encoder"],
+        "New rows with known levels": ["--calibration", "--recalibrate", "--encoder"],
     }
 )
 @with_reading_options
@@ -167,6 +174,13 @@ def configure(
             "otherwise as scores. A row exactly on a cut-off gets the lower level.",
         ),
     ] = None,
+    approve: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE",
+            help="Set the cut-off that approves this share of the held-out rows, such as 0.7.",
+        ),
+    ] = None,
     reasons: Annotated[
         Path | None,
         typer.Option(
@@ -182,11 +196,20 @@ def configure(
             "model's held-out rows.",
         ),
     ] = None,
+    recalibrate: Annotated[
+        bool,
+        typer.Option(
+            "--recalibrate",
+            help="Also fit the probabilities to the rows of --calibration. Scores, points and "
+            "cut-offs stay.",
+        ),
+    ] = False,
     encoder: options.Encoder = None,
     *,
     reading: options.ReadingOptions,
 ) -> None:
-    """Save a copy of a model with points, cut-offs or reason codes."""
+    """Save a copy of a model with points, cut-offs, reasons or new probabilities."""
+    from ordsvm._reports.policy import what_recalibrating_did
     from ordsvm._reports.summary import policy_blocks
 
     changes: dict[str, Any] = {
@@ -197,15 +220,20 @@ def configure(
         "worse": worse and worse.value,
         "cost": cost,
         "cutoffs": None if cutoffs is None else split_lists([cutoffs]),
+        "approve": approve,
         "reasons": reasons,
         "calibration": calibration,
     }
-    if all(value is None for value in changes.values()):
+    if not recalibrate and all(value is None for value in changes.values()):
         raise InputError("Nothing is given to store. See ordsvm configure --help for the options.")
     original = load_model(model, encoder, output, reasons, calibration, cost_file(cost))
-    copy = original.configure(**changes, reading=reading)
+    copy = original.configure(**changes, recalibrate=recalibrate, reading=reading)
     copy.save(output)
-    printing.print_blocks(*policy_blocks(copy._fitted), Verbatim(f"Saved {output}"))
+    blocks = list(policy_blocks(copy._fitted))
+    if recalibrate:
+        is_rescaled = any(value is not None for value in (base_points, base_odds, pdo, boundary))
+        blocks.append(what_recalibrating_did(original._fitted, copy._fitted, is_rescaled))
+    printing.print_blocks(*blocks, f"Saved {output}")
 
 
 @with_headings(

@@ -8,13 +8,12 @@ from typing import Annotated
 
 import typer
 
-from ordsvm._cli import options, printing
+from ordsvm._cli import next_steps, options, printing
 from ordsvm._cli.files import check_output, check_report, encoder_files, input_files
 from ordsvm._cli.help import EVERYDAY, with_headings
 from ordsvm._cli.options import training_arguments, with_reading_options
 from ordsvm._errors import InputError
 from ordsvm._registry import FAMILIES
-from ordsvm._reports.document import Verbatim
 
 Loss = StrEnum("Loss", ["squared_hinge", "hinge", "logit"])
 Device = StrEnum("Device", ["cpu", "cuda"])
@@ -234,7 +233,7 @@ def fit(
     check_output(output, *files, *other_inputs)
     check_report(report, table, output, *other_inputs)
 
-    from ordsvm._reports.summary import fit_blocks
+    from ordsvm._reports.summary import screen_blocks
     from ordsvm._train import model_from_weights, train_on_cluster, train_on_file
 
     if scheduler is not None:
@@ -257,8 +256,8 @@ def fit(
     if as_json:
         printing.print_json(printing.model_as_json(model) | {"read_as": guesses})
     else:
-        blocks = fit_blocks(fitted, guesses, str(table))
-        printing.print_blocks(*blocks, Verbatim(f"Saved {output}"))
+        blocks = screen_blocks(fitted, {}, training_rows.overview, str(table))
+        printing.print_blocks(*blocks, next_steps.after_fit(output, table, reading, scheduler))
 
 
 @with_headings(
@@ -275,11 +274,13 @@ def compare(
     target: options.Target,
     order: options.Order = None,
     metric: Annotated[
-        options.Metric,
+        options.Metric | None,
         typer.Option(
-            metavar="NAME", help=f"Tune and rank the methods by this metric: one of {_METRICS}."
+            metavar="NAME",
+            help=f"Tune and rank the methods by this metric: one of {_METRICS}. Default: rank_mae, "
+            "or the AUC if there are two levels.",
         ),
-    ] = options.Metric["rank_mae"],
+    ] = None,
     max_rows: Annotated[
         int, typer.Option(metavar="N", help="Use a sample of N rows if the table has more.")
     ] = 2000,

@@ -36,7 +36,7 @@ from ordsvm._model.threshold_model import ThresholdModel
 from ordsvm._model.training_record import Training
 from ordsvm._native.kernels import DISTANCE_POWERS
 from ordsvm._records import Floats, Indices
-from ordsvm._reports.explanation import with_centred_kernels
+from ordsvm._reports.explanation import training_importance, with_centred_kernels
 from ordsvm._solvers.calibration import fit_slope
 
 _SCALERS = StandardScaler, MinMaxScaler, MaxAbsScaler, RobustScaler
@@ -146,6 +146,7 @@ def model_of(wrapped: Any, source: TableSource, target: str) -> FittedModel:
     fitted = with_centred_kernels(fitted, parsed, rows.weights)
     scores = fitted.scores(parsed)
     profile = _profile(fitted, parsed, scores, rows.ranks, rows.weights)
+    profile = structs.replace(profile, importance=training_importance(fitted, parsed, rows.weights))
     fitted = replace(fitted, profile=profile)
 
     if hasattr(estimator, "decision_thresholds_") and chain.calibrated is None:

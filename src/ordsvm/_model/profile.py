@@ -218,6 +218,7 @@ class Profile(Record, frozen=True, omit_defaults=True):
     n_cases: Positive | None = None
     n_groups: Positive | None = None
     unseen_scores: Floats | None = None
+    importance: dict[str, Finite] | None = None  # each column's share, on a sample of the rows
 
     def with_scores(self, rescaled: Callable[[Any], Any]) -> Self:
         """The profile after a rising, linear change of the score, in a model with no other sums."""

@@ -7,14 +7,15 @@ escapes all text as it does so. A column named "<b>" or "50%" therefore stays te
 import base64
 import html
 import re
-import textwrap
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from ordsvm._reports.terminal import command_lines, table_lines, wrapped_lines
 from ordsvm._reports.wording import legible, printable
 
-_TEXT_WIDTH = 100
 _MOST_UNSCROLLED_ROWS = 20
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*_\[\]<>|~&$]|^[#+=-](?![\d.])|:(?=//)|(?<=^\d)[.)](?= )")
 _MINUS_SIGN = re.compile(r"(?<![^ (])-(?=\d)")
@@ -51,7 +52,19 @@ _CONTENT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
 
 class Verbatim(str):
-    """A paragraph that is never wrapped, such as a command."""
+    """A paragraph that is never wrapped."""
+
+
+class Commands(str):
+    """A sentence, and the shell commands that it introduces. Each command is a list of words."""
+
+    introduction: str
+    commands: Sequence[Sequence[str]]
+
+    def __new__(cls, introduction: str, commands: Sequence[Sequence[str]]) -> Self:
+        self = super().__new__(cls, " ".join([introduction, *map(shlex.join, commands)]))
+        self.introduction, self.commands = introduction, commands
+        return self
 
 
 class Styled(str):
@@ -183,7 +196,7 @@ def _with_blank_lines(pieces: Iterable[str]) -> str:
 
 
 def as_text(blocks: Iterable[Block]) -> str:
-    """A table squeezed to fit the terminal would lose digits, so only paragraphs are wrapped."""
+    """Text that fits a terminal of 80 columns."""
     pieces = []
     for block in _paragraphs_and_tables(blocks):
         if isinstance(block, str):
@@ -199,24 +212,17 @@ def as_text(blocks: Iterable[Block]) -> str:
 def _wrapped(paragraph: str) -> str:
     if isinstance(paragraph, Verbatim):
         return printable(paragraph)
-    return textwrap.fill(printable(paragraph), _TEXT_WIDTH, break_on_hyphens=False)
+    if isinstance(paragraph, Commands):
+        lines = [line for words in paragraph.commands for line in command_lines(words)]
+        return "\n".join([_wrapped(paragraph.introduction), *lines])
+    return "\n".join(wrapped_lines(printable(paragraph)))
 
 
 def _text_grid(grid: TextTable) -> str:
-    from rich.cells import cell_len  # A wide character takes two cells of the terminal.
-
     if not grid.rows:
         return ""
     rows = [[printable(cell) for cell in row] for row in [grid.header, *grid.rows]]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    lines = []
-    for row in rows:
-        padded = []
-        for index, (cell, width) in enumerate(zip(row, widths, strict=True)):
-            gap = " " * (width - cell_len(cell))
-            padded.append(cell + gap if index < grid.n_text_columns else gap + cell)
-        lines.append("  ".join(padded).rstrip())
-    return "\n".join(lines)
+    return "\n".join(table_lines(rows, grid.n_text_columns))
 
 
 def _as_markup(
@@ -380,11 +386,22 @@ def _opening_tag(name: str, attributes: dict[str, str]) -> str:
 class Summary:
     """Prints as text, and shows as HTML in a notebook.
 
-    For a model with estimates, Markdown and LaTeX give just the table for a paper.
+    A model's summary prints and shows about a screen, and the methods give all of it. For a model
+    with estimates, Markdown and LaTeX give just the table for a paper.
     """
 
-    def __init__(self, blocks: Sequence[Block], for_paper: Sequence[Block] = ()) -> None:
-        self._blocks, self._for_paper = blocks, for_paper or blocks
+    def __init__(
+        self,
+        brief: Sequence[Block],
+        for_paper: Sequence[Block] = (),
+        whole: Callable[[], Sequence[Block]] | None = None,
+    ) -> None:
+        self._brief, self._for_paper, self._whole = brief, for_paper, whole
+
+    @cached_property
+    def _blocks(self) -> Sequence[Block]:
+        """All of a wide model is slow to list, so that waits until it is asked for."""
+        return self._whole() if self._whole else self._brief
 
     def to_text(self) -> str:
         return as_text(self._blocks)
@@ -393,10 +410,13 @@ class Summary:
         return as_html(self._blocks)
 
     def to_markdown(self) -> str:
-        return as_markdown(self._for_paper)
+        return as_markdown(self._for_paper or self._blocks)
 
     def to_latex(self) -> str:
-        return as_latex(self._for_paper)
+        return as_latex(self._for_paper or self._blocks)
 
-    __repr__ = to_text
-    _repr_html_ = to_html
+    def __repr__(self) -> str:
+        return as_text(self._brief)
+
+    def _repr_html_(self) -> str:
+        return as_html(self._brief)

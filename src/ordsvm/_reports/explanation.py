@@ -39,6 +39,7 @@ _MOST_WORDS = 5  # These are listed for one row's text.
 # factors, of which there is one for each row, support row and column.
 _FEWEST_ROWS = 32
 _FEWEST_ROWS_FOR_A_MEAN = 200
+_MOST_ROWS_FOR_SHARES = 1000
 _MOST_ROWS_TO_RANK = 20_000
 _ROWS_FOR_A_BASELINE = 1000  # Their mean score is good to a thirtieth of a standard deviation.
 _FACTORS_FOR_CENTRES = 6_000_000  # These take about a hundredth of a second.
@@ -288,6 +289,19 @@ def importance(fitted: FittedModel, batches: Iterable[Parsed]) -> "pd.Series[flo
         raise InputError("There are no rows to explain.")
     by_column = pd.Series(totals / n_rows, pd.Index(fitted.names, name="column"), name="importance")
     return by_column.sort_values(ascending=False, kind="stable")
+
+
+def training_importance(fitted: FittedModel, parsed: Parsed, weights: Floats) -> dict[str, float]:
+    """Each column's share of the importance, on a sample that adds little to training's time."""
+    if not fitted.names:
+        return {}
+    n_affordable = min(map(_affordable_rows, fitted.all_terms), default=np.inf) / 10
+    n_rows = int(np.clip(n_affordable, _FEWEST_ROWS, _MOST_ROWS_FOR_SHARES))
+    rows = np.arange(len(weights))
+    if len(rows) > n_rows or np.ptp(weights):
+        rows = np.random.default_rng(0).choice(rows, n_rows, p=weights / weights.sum())
+    by_column = importance(fitted, [_take(parsed, rows)])
+    return dict((by_column / (by_column.sum() or 1.0)).round(4).items())
 
 
 def _contributions(fitted: FittedModel, parsed: Parsed, sources: Indices) -> Floats:

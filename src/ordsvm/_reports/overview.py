@@ -63,13 +63,14 @@ class Overview:
         return cls(source, fitted.target, level_names(fitted), n_rows, period, columns)
 
     @classmethod
-    def of(cls, dataset: "Dataset", used: Sequence[Column], run: Run) -> Self:
+    def of(
+        cls, dataset: "Dataset", used: Sequence[Column], run: Run, is_scorecard: bool = False
+    ) -> Self:
         levels = [str(level) for level in dataset.scale.levels.tolist()]
         columns = {column.name: column.description for column in used}
+        why_unused = "earns no points" if is_scorecard else "empty, constant, or an identifier"
         useless = {
-            column.name: "empty, constant, or an identifier"
-            for column in dataset.columns
-            if column.name not in columns
+            column.name: why_unused for column in dataset.columns if column.name not in columns
         }
         return cls(
             source=run.source,
@@ -93,7 +94,7 @@ class TrainingRows(NamedTuple):
 
     @classmethod
     def of(cls, fitted: FittedModel, dataset: "Dataset", run: Run) -> Self:
-        overview = Overview.of(dataset, fitted.columns, run)
+        overview = Overview.of(dataset, fitted.columns, run, fitted.is_scorecard)
         if overview.n_rows > _MOST_KEPT_ROWS:
             kept = np.random.default_rng(0).choice(overview.n_rows, _MOST_KEPT_ROWS, replace=False)
             dataset = dataset.take(kept)

@@ -16,7 +16,11 @@ from ordsvm._model.profile import Histogram, Profile, evenly_spread
 from ordsvm._model.terms import KernelSum
 from ordsvm._model.threshold_model import Predictions
 from ordsvm._records import Floats, Indices
-from ordsvm._reports.explanation import mean_contributions, with_centred_kernels
+from ordsvm._reports.explanation import (
+    mean_contributions,
+    training_importance,
+    with_centred_kernels,
+)
 from ordsvm._reports.performance import Performance, held_out_performance
 from ordsvm._training.families.directions import opposed
 from ordsvm._training.families.family import Candidate
@@ -88,6 +92,7 @@ def _profile(fitted: FittedModel, learned: Dataset) -> Profile:
         mean_contributions(uncentred, scored.values, scored.weights, _ROWS_TO_PROFILE // 4),
         n_cases=independent_units(weights, None, are_counts),
         n_groups=None if groups is None else independent_units(weights, groups),
+        importance=training_importance(fitted, learned.values, learned.weights),
     )
 
 
@@ -179,10 +184,12 @@ def _one_level_message(outcome: Outcome, level: object) -> str:
     if outcome.held_out and outcome.held_out.has_skill:
         metric = outcome.fitted.rule.metric
         reason = f"gives the best {metric}" if metric else "is their median"
+        metrics = outcome.held_out.metrics
+        name, title = ("auc", "the AUC") if "auc" in metrics else ("somers_d", "Somers' D")
         return (
             f"The predicted level is {level!r} for the training rows, since that {reason}. "
-            "The model's score and probabilities do tell rows apart (Somers' D is "
-            f"{outcome.held_out.metrics['somers_d']:.2f} on held-out rows), so decide by those: "
+            f"The model's score and probabilities do tell rows apart ({title} is "
+            f"{metrics[name]:.2f} on held-out rows), so decide by those: "
             "ordsvm configure stores a cost or cut-offs."
         )
     return (

@@ -89,7 +89,7 @@ def test_too_few_groups_are_named_and_give_no_p_value(command):
     )
     assert "5 groups are too few to test the effect of 'kind', or the parallel" in said.err
     for text in said.out, command("show m").out, Path("r.html").read_text():
-        assert "too few groups" in text
-        assert "t has 4 df" in text
+        assert "too few groups" in " ".join(text.split())
+        assert "t has 4 df" in " ".join(text.split())
     inference = ordsvm.load("m").training["inference"]
     assert {x["p_value"] for x in inference["column_tests"] + inference["parallel_tests"]} == {None}

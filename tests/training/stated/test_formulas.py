@@ -285,14 +285,16 @@ def test_the_commands(command):
     assert "scale: has.car=yes" in printed
     assert "area=South:age" in Path("a.html").read_text(encoding="utf-8")
     command("fit t.csv --target y --nominal area,has.car --scale 'ns(age, df=2)' -o b")
-    assert command("show a").out == f"{ordsvm.load('a').summary()}\n"
+    assert command("show a").out.startswith(f"{ordsvm.load('a').summary()}\n\nNext")
     assert "| Term | a | b |" in command("show a b --format markdown --reference area=West").out
     assert "South - North" in command("show a --effects t.csv").out
     assert len(json.loads(command("show b --profiles t.csv --json").out)["profiles"]) == 1200
     assert "--target" in command("fit t.csv -o a", 2).err
 
     printed = command("fit t.csv --target y --method logit --link probit --drop wave -o c").out
-    (line,) = (x for x in printed.splitlines() if x.startswith("  ordsvm fit t.csv"))
+    (line,) = (
+        x for x in printed.replace("\\\n", "").splitlines() if x.startswith("  ordsvm fit t.csv")
+    )
     assert "Tests of each term" in command(shlex.join(shlex.split(line)[1:])).out
     estimated = ordsvm.load("estimates.ordsvm")
     assert (estimated.columns, estimated.training["link"]) == (ordsvm.load("c").columns, "probit")
