@@ -36,7 +36,7 @@ class CalibrationRows:
         evaluation = Evaluation(_without_record(fitted), table, Uses(), Reading.of(reading))
         self._parsed, self._performance = evaluation.parsed, evaluation.performance
         self._ranks = evaluation.performance.ranks
-        self._weights, self._groups, self._are_counts = evaluation._sample
+        self._weights, self._groups, self._are_counts = evaluation.sample
 
     def held_out_by(self, fitted: FittedModel) -> FittedModel:
         """The model with these rows in place of those that training held out."""

@@ -87,13 +87,13 @@ class Evaluation:
             ],
             "coverage": uses.coverage,
             "cutoffs": performance.cutoffs(),
-            "drift": stability(fitted, self.parsed, performance.scores, self._sample),
+            "drift": stability(fitted, self.parsed, performance.scores, self.sample),
             "by": self._by_segment(segments.rows) if segments else None,
             "incumbent": None if uses.incumbent is None else self._against(str(uses.incumbent)),
         }
 
     @cached_property
-    def _sample(self) -> Sample:
+    def sample(self) -> Sample:
         groups = training_groups(self.fitted, self._table) if self._groups is None else self._groups
         weights = self._weighting.in_cases(self.performance.weights)
         return Sample(weights, groups, self._weighting.kind == "counts")
@@ -158,7 +158,7 @@ class Evaluation:
         for label, rows in segments.items():
             psi = None
             if (profile := self.fitted.profile) is not None:
-                scores, sample = self._unrounded_scores[rows], self._sample.take(rows)
+                scores, sample = self._unrounded_scores[rows], self.sample.take(rows)
                 psi = score_drift(self.fitted, profile, scores, sample).psi
             results[label] = {"rows": len(rows), "metrics": self.metrics(rows), "score_psi": psi}
         return results
