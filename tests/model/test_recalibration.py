@@ -77,7 +77,7 @@ def test_every_kind_of_model_matches_the_new_shares(options, tmp_path):
 
 def test_a_card_keeps_its_points_and_cut_off(card):
     approved = card.configure(cutoffs=540)
-    new = recalibrated(approved)
+    new = recalibrated(approved).configure(worse="high", boundary=0)
     assert new.scorecard().equals(approved.scorecard())
     assert_array_equal(new.points(LATER), card.points(LATER))
     assert_array_equal(new.predict(LATER), approved.predict(LATER))
@@ -85,7 +85,7 @@ def test_a_card_keeps_its_points_and_cut_off(card):
 
 
 def test_a_card_can_go_back_to_its_stated_odds(card):
-    new = recalibrated(card, base_odds=50, pdo=20)
+    new = recalibrated(card, pdo=20)
     good, bad = new.predict_proba(LATER).to_numpy().T
     assert_allclose(good / bad, 50 * 2 ** ((new.points(LATER) - 600) / 20))
     assert_shares_match(new, LATER, tolerance=3e-3)

@@ -72,10 +72,7 @@ def configured(
         # The boundary only says which levels are approved, so the model needs no points.
         fitted = _with_policy(fitted, boundary=_rank_below(fitted, scaling["boundary"]))
         scaling = {}
-    if worse is not None:
-        check_choice(worse, "worse", tuple(ENDS))
-        fitted = _with_policy(fitted, worse=worse)
-    fitted = with_scaling(fitted, **scaling, worse=worse if fitted.policy.scaling else None)
+    fitted = with_scaling(with_worse(fitted, worse), **scaling)
     if cost is not None:
         fitted = with_stored_cost(fitted, cost)
     if cutoffs is not None:
@@ -83,6 +80,15 @@ def configured(
     if reasons is not None:
         fitted = _with_reasons(fitted, reasons)
     return fitted
+
+
+def with_worse(fitted: FittedModel, worse: Any) -> FittedModel:
+    """The model that knows its worse end. Any points that it has are turned to match."""
+    if worse is None:
+        return fitted
+    check_choice(worse, "worse", tuple(ENDS))
+    fitted = _with_policy(fitted, worse=str(worse))
+    return fitted if fitted.worse == worse else with_scaling(fitted, worse=worse)
 
 
 def with_approval_kept(earlier: FittedModel, fitted: FittedModel, approve: Any) -> FittedModel:
@@ -109,7 +115,8 @@ def with_scaling(
 ) -> FittedModel:
     """The model with its score scaled to points. If nothing is given, it is unchanged.
 
-    An argument that is None keeps the model's present value, or else takes the usual one.
+    An argument that is None keeps the value that the user last stated, or else takes the usual one.
+    So a recalibrated model gets new points, which stand for the stated odds again.
     """
     arguments = {
         "base_points": base_points,
@@ -123,10 +130,13 @@ def with_scaling(
         return fitted
     _check_that_scores_fix_odds(fitted)
     usual = Scaling(600.0, 50.0, 20.0, fitted.boundary, fitted.policy.worse or "low")
-    scaling = _checked_scaling(structs.replace(fitted.policy.scaling or usual, **given))
+    earlier = fitted.policy.as_stated().scaling
+    scaling = _checked_scaling(structs.replace(earlier or usual, **given))
     if recalibration := fitted.policy.recalibration:
-        stated = _checked_scaling(structs.replace(recalibration.stated_scaling or usual, **given))
-        recalibration = structs.replace(recalibration, stated_scaling=stated)
+        is_same = earlier is not None and structs.astuple(scaling) == structs.astuple(earlier)
+        if is_same and given.keys() <= {"boundary", "worse"}:
+            return fitted  # These only repeat what it knows, and ask for no new points.
+        recalibration = structs.replace(recalibration, stated_scaling=scaling)
     fitted = _with_policy(fitted, scaling=scaling, recalibration=recalibration)
     return _in_whole_points(fitted, scaling) if fitted.points_scale.has_whole_terms else fitted
 

@@ -55,7 +55,7 @@ def what_recalibrating_did(earlier: FittedModel, fitted: FittedModel, is_rescale
             f"Every row keeps its points. The odds at {old.base_points:g} points go from "
             f"{old.base_odds:.3g} to {new.base_odds:.3g}, and the points that double them from "
             f"{old.pdo:.3g} to {new.pdo:.3g}. For new points on the earlier scale, also give "
-            f"--base-odds {stated.base_odds:g} --pdo {stated.pdo:g}."
+            f"--pdo {stated.pdo:g}."
         )
     else:
         sentences.append("Every row keeps its score.")
