@@ -14,7 +14,7 @@ _MOST_LINES_OF_COLUMNS = 8
 _MOST_LISTED_LEVELS = 12
 _MOST_LINES_LEFT_OUT_OF_A_CARD = 30
 _N_IMPORTANT = 5
-_COUNT_IN_DESCRIPTION = re.compile(r" \(([\d,]+) [a-z ]+\)")
+_COUNT_IN_DESCRIPTION = re.compile(r" \(([\d,]+) [a-z ]+\)")  # such as " (12 values)"
 
 
 def reading_table(fitted: FittedModel, overview: Overview | None = None) -> TextTable:
@@ -71,6 +71,8 @@ def _column_rows(fitted: FittedModel) -> Iterator[tuple[str, str]]:
             if len(names) == 1 and detail:
                 yield label, f"{names[0]}{' ' if detail.startswith('(') else ', '}{detail}"
             else:
+                if detail.startswith("(") and detail.endswith(")"):
+                    detail = detail[1:-1]
                 prefix = f"{detail}: " if detail else ""
                 yield label, prefix + _some_of(names, n_lines, len(prefix))
         if others := descriptions[_MOST_LINES_OF_COLUMNS:]:

@@ -12,7 +12,6 @@ from ordsvm._model.terms import Term
 from ordsvm._model.training_record import Training, Tried
 from ordsvm._reports.brief import importance_table, reading_table
 from ordsvm._reports.coefficients import (
-    NO_INFERENCE,
     command_for_inference,
     inference_blocks,
 )
@@ -31,6 +30,7 @@ ABOUT_RPS = (
 )
 _MEASURES_ON_A_SCREEN = {"rank_mae", "accuracy", "within_one_accuracy", "quadratic_weighted_kappa"}
 _LONGEST_COMMAND_ON_A_SCREEN = 250
+_NO_ERRORS = "There are no standard errors, since a penalty shrinks the estimates."
 _NO_HELD_OUT_ROWS = (
     "This model's file is older than format 4 and lacks the held-out rows, so they cannot measure "
     "its stored decision. Train again, or give rows that it has not seen to ordsvm configure "
@@ -70,7 +70,7 @@ def screen_blocks(
     fitted: FittedModel,
     reference: Mapping[str, Any],
     overview: Overview | None = None,
-    source: str = "TABLE",
+    source: str | None = None,
 ) -> Iterator[Block]:
     """About a screen: what the model is, how good it is, and what matters most.
 
@@ -78,7 +78,7 @@ def screen_blocks(
     and its `source`.
     """
     yield from _opening_blocks(fitted, overview)
-    yield from _estimate_blocks(fitted, reference, source, is_brief=True)
+    yield from _estimate_blocks(fitted, reference, source)
     if overview:
         yield from points_blocks_after_fit(fitted)
     elif fitted.policy.scaling:
@@ -251,16 +251,17 @@ def what_moves(fitted: FittedModel) -> str:
 
 
 def _estimate_blocks(
-    fitted: FittedModel, reference: Mapping[str, Any], source: str = "TABLE", is_brief: bool = False
+    fitted: FittedModel, reference: Mapping[str, Any], source: str | None = None
 ) -> Iterator[Block]:
+    """A penalised logit has no estimates. The command that gives them needs the `source` table."""
     if fitted.training.inference or reference:
         yield from inference_blocks(fitted, reference)
     elif fitted.training.link and not fitted.had_estimates:
-        command = command_for_inference(fitted, source)
-        if is_brief and len(command) > _LONGEST_COMMAND_ON_A_SCREEN:
-            yield "For estimates with standard errors, fit with no penalty: --C inf."
+        command = command_for_inference(fitted, source) if source and source != "-" else ""
+        if 0 < len(command) <= _LONGEST_COMMAND_ON_A_SCREEN:
+            yield Commands(f"{_NO_ERRORS} For those, run:", [shlex.split(command)])
         else:
-            yield Commands(NO_INFERENCE, [shlex.split(command)])
+            yield f'{_NO_ERRORS} For those, fit with --C inf (Python: C=float("inf")).'
 
 
 def _reasons_table(fitted: FittedModel) -> Block:

@@ -14,8 +14,12 @@ WIDTH = 80
 _GAP = "  "
 _LEAST_TEXT_WIDTH = 26  # If a table's numbers leave its text less room, they are split into panels.
 _TEXT_WIDTH_IN_PANELS = 44
-# A word with the spaces before it. An option stays with its value, so that it can be copied.
-_WORD = re.compile(r" *(?:--(?:method|nominal|format|worse|C) (?=\S{1,20}(?: |$)))?[^ ]+")
+_LONGEST_WHOLE_WORD = 30
+# A word, with the spaces before it. "--method linear", "C = 1" and "region (4)" count as one word.
+_WORD = re.compile(
+    r" *(?:(?:--(?:method|nominal|format|worse|C)|\(?\w{1,5} =) (?=\S{1,20}(?: |$)))?"
+    r"[^ ]+(?: \(\d+\),?(?= |$))?"
+)
 
 _Rows = list[list[str]]
 
@@ -101,13 +105,7 @@ def table_lines(rows: _Rows, n_text_columns: int) -> list[str]:
         rows = [["", *row[1:]] for row in rows]
         widths[0] = 0
 
-    text_widths, number_widths = widths[:n_text_columns], widths[n_text_columns:]
-    room = WIDTH - sum(width + len(_GAP) for width in number_widths)
-    if room < min(_LEAST_TEXT_WIDTH, _total(text_widths)):
-        room = _TEXT_WIDTH_IN_PANELS
-    while _total(text_widths) > room:
-        text_widths[text_widths.index(max(text_widths))] -= 1
-    widths = text_widths + number_widths
+    widths = _narrowed(rows, widths, n_text_columns)
 
     n_repeated = 2 if any(headings) else 1
     panels = [list(range(n_text_columns))]
@@ -129,6 +127,31 @@ def table_lines(rows: _Rows, n_text_columns: int) -> list[str]:
                 lines += wrapped_lines(heading)
             lines += _row_lines([row[index] for index in panel], panel_widths, n_texts)
     return lines[1:]
+
+
+def _narrowed(rows: _Rows, widths: list[int], n_text_columns: int) -> list[int]:
+    """The widths to wrap the columns to. A word is broken only if it is very long."""
+    least = []
+    for index, (header, *cells) in enumerate(zip(*rows, strict=True)):
+        if index < n_text_columns:
+            longest = max(map(width_of, " ".join([header, *cells]).split()), default=0)
+            least.append(min(longest, _LONGEST_WHOLE_WORD))
+        else:  # Only the header of a column of numbers may wrap.
+            least.append(max(map(width_of, [*header.split(), *cells])))
+
+    texts, least_texts = widths[:n_text_columns], least[:n_text_columns]
+    needed = max(_total(least_texts), min(_total(texts), _LEAST_TEXT_WIDTH))
+    for numbers in widths[n_text_columns:], least[n_text_columns:]:
+        room = WIDTH - sum(width + len(_GAP) for width in numbers)
+        if room >= needed:
+            break
+    else:
+        numbers = widths[n_text_columns:]
+        room = min(max(_TEXT_WIDTH_IN_PANELS, needed), WIDTH)
+    while _total(texts) > room:
+        can_wrap = [index for index, width in enumerate(texts) if width > least_texts[index]]
+        texts[max(can_wrap or range(len(texts)), key=texts.__getitem__)] -= 1
+    return texts + numbers
 
 
 def _column_widths(rows: _Rows) -> list[int]:
