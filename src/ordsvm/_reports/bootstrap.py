@@ -130,7 +130,12 @@ class Bootstrap:
         exact = measures.discrimination(self._ranks, ratings.scores, self._weights, self._n_levels)
         names = ["somers_d", *(f"ks_{boundary}" for boundary in range(1, self._n_levels))]
         for name, value, resampled in zip(names, exact, binned.T, strict=True):
-            estimates[name] = self._estimate(value, resampled)
+            estimate = self._estimate(value, resampled)
+            if name != "somers_d":
+                # KS is a maximum, so chance raises it, and raises it again in a resample. Mirrored
+                # changes (the basic bootstrap) take that bias off, where plain ones would add it.
+                estimate = estimate._replace(changes=-estimate.changes)
+            estimates[name] = estimate
         if self._n_levels == 2:
             gini = estimates["somers_d"]
             estimates["auc"] = Estimate(measures.auc_of(gini.value), gini.changes / 2)

@@ -487,5 +487,6 @@ def _model_sections(fitted: FittedModel) -> Iterator[Block]:
 
     if len(tried := training.tried or []) > 1:
         about = note(f"Each family's best candidate, on the folds. {summary.ABOUT_RPS}")
-        blocks = about, summary.tried_table(tried), summary.sql_note(tried)
+        is_binary = len(fitted.scale) == 2
+        blocks = about, summary.tried_table(tried, is_binary), summary.sql_note(tried, is_binary)
         yield section("search", "What was tried", *blocks)
