@@ -1,5 +1,6 @@
 """`configure(recalibrate=True)` fits the probabilities to new rows, and keeps the ranking."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -89,6 +90,23 @@ def test_a_card_can_go_back_to_its_stated_odds(card):
     good, bad = new.predict_proba(LATER).to_numpy().T
     assert_allclose(good / bad, 50 * 2 ** ((new.points(LATER) - 600) / 20))
     assert_shares_match(new, LATER, tolerance=3e-3)
+
+
+def test_the_command_says_what_it_did(card, command):
+    card.save("card.ordsvm")
+    LATER.to_csv("later.csv", index=False)
+    line = "configure card.ordsvm --calibration later.csv --recalibrate --approve 0.7 -o new.ordsvm"
+    printed = " ".join(command(line).out.split())
+    new = ordsvm.load("new.ordsvm")
+    is_approved = new.predict(LATER) == 0
+    assert f"gives level 0 to {is_approved.mean():.1%} of 4,000" in printed
+    assert f"of {LATER.y[is_approved].mean():.1%} among those approved" in printed
+    good, bad = new.predict_proba(LATER[:1]).iloc[0]
+    assert "Every row keeps its points" in printed
+    odds, pdo = re.search(r"are ([\d.]+) to 1. Every ([\d.]+) points", printed).groups()
+    doublings = (new.points(LATER[:1])[0] - 600) / float(pdo)
+    assert good / bad == pytest.approx(float(odds) * 2**doublings, rel=5e-3)
+    assert "scaled afresh" in " ".join(command(f"{line} --pdo 20").out.split())
 
 
 def test_the_median_and_a_cost_follow_the_new_probabilities(card):

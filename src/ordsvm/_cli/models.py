@@ -231,8 +231,7 @@ def configure(
     copy.save(output)
     blocks = list(policy_blocks(copy._fitted))
     if recalibrate:
-        is_rescaled = any(value is not None for value in (base_points, base_odds, pdo, boundary))
-        blocks.append(what_recalibrating_did(original._fitted, copy._fitted, is_rescaled))
+        blocks.append(what_recalibrating_did(original._fitted, copy._fitted))
     printing.print_blocks(*blocks, f"Saved {output}")
 
 

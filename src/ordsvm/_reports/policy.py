@@ -43,13 +43,13 @@ def check_not_recalibrated(fitted: FittedModel) -> None:
         )
 
 
-def what_recalibrating_did(earlier: FittedModel, fitted: FittedModel, is_rescaled: bool) -> str:
+def what_recalibrating_did(earlier: FittedModel, fitted: FittedModel) -> str:
     """For the command that has just recalibrated the `earlier` model, and perhaps scaled it."""
     sentences = ["They now follow the levels' shares in those rows."]
     old, new = earlier.policy.scaling, fitted.policy.scaling
     stated = fitted.policy.as_stated().scaling
-    if is_rescaled:
-        sentences.append("The points are scaled to the new odds.")
+    if new and (new is stated or (old and old.worse != new.worse)):
+        sentences.append("The points are scaled afresh.")
     elif old and new and stated:
         sentences.append(
             f"Every row keeps its points. The odds at {old.base_points:g} points go from "
