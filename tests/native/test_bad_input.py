@@ -69,6 +69,15 @@ def mixture_moments(*arguments):
     _native.Mixture32(*arguments[:5]).moments(*arguments[5:])
 
 
+def sparse_solve(starts, rows, n_dense, matrix, vector):
+    columns = _native.SparseColumns(starts, rows, n_dense)
+    columns.eliminate(matrix)
+    columns.solve_forward(matrix, vector)
+    columns.solve_backward(matrix, vector)
+    columns.invert(matrix)
+
+
+PATTERN = np.array([0, 3, 6]), np.array([0, 1, 2, 1, 2, 3]), 2
 MIXTURE = X, X, 3, np.ones((3, D)), np.ones(3)
 PAIRS = np.array([0, 30, N]), EVERY, np.zeros(N), np.sign(X[:, 0]), np.zeros(1), X[:, 1].copy()
 DUALS = np.zeros((N, B)), np.zeros(D), CUTS, np.zeros(B), np.zeros(B - 1), np.zeros(N, bool)
@@ -93,6 +102,8 @@ CALLS = {
     "logit_sweep": (None, DENSE, RANKS, ONES, MODEL, 2),
     "logit_table": (None, np.ones((2, N)), *LABELS, 0.1),
     "logit_slopes": (None, np.ones((2, 3, 64)).cumsum(axis=0), ONES[:64]),
+    "logit_row_terms": (None, np.array([-9.0, -1, 1, 9]), RANKS, ONES, ONES),
+    "SparseColumns": (sparse_solve, *PATTERN, np.arange(10.0, 0, -1), np.ones(4)),
     "QuasiNewton": (secants, np.eye(D), X[0], X[0], X[1]),
     "margin_loss": (None, ONES, *LABELS, CUTS, True),
     "best_interval": (None, np.sort(X[:, 0]), *LABELS, 0, 1, False),

@@ -135,6 +135,7 @@ Out<double> hessian(const Rows& rows, const In<Index>& chosen, const In<double, 
     require_below(chosen, rows.n_rows);
     const Index n = length(chosen), d = rows.n_columns, order = d + length(table, 1);
     require(length(table) == n, "each chosen row needs its line of the table");
+    require(n_boundaries >= 0, "the number of boundaries is out of range");
     constexpr Index kLargestOrder = 1U << 24U;
     require(order < kLargestOrder, "the Hessian would be too large");
     const Products products(rows, order - d);
