@@ -5,13 +5,13 @@ import re
 from lxml import html
 
 from ordsvm._reports import document
-from ordsvm._reports.document import Group, Image, Paragraph, Styled, TextTable, Verbatim
+from ordsvm._reports.document import Commands, Group, Image, Paragraph, Styled, TextTable
 
 NAME = '<b x="1">*50%_$\x1b'
 SPELT_OUT = NAME.replace("\x1b", r"\x1b")
 BLOCKS = [
     NAME,
-    Verbatim(NAME),
+    Commands(NAME, []),
     document.section(
         "all",
         NAME,

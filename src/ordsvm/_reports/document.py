@@ -51,10 +51,6 @@ _CONTENT_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 # Wherever a `style` is taken, it names classes of style.css.
 
 
-class Verbatim(str):
-    """A paragraph that is never wrapped."""
-
-
 class Commands(str):
     """A sentence, and the shell commands that it introduces. Each command is a list of words."""
 
@@ -210,8 +206,6 @@ def as_text(blocks: Iterable[Block]) -> str:
 
 
 def _wrapped(paragraph: str) -> str:
-    if isinstance(paragraph, Verbatim):
-        return printable(paragraph)
     if isinstance(paragraph, Commands):
         lines = [line for words in paragraph.commands for line in command_lines(words)]
         return "\n".join([_wrapped(paragraph.introduction), *lines])
@@ -319,8 +313,10 @@ class _HtmlWriter(NamedTuple):
         if isinstance(text, Styled):
             attributes = {"class": text.style, "title": text.tooltip}
             return _element(text.element or "p", _in_html(text, is_name=True), attributes)
-        is_preformatted = isinstance(text, Verbatim) and not self.has_stylesheet
-        return _element("pre" if is_preformatted else "p", _in_html(text))
+        if isinstance(text, Commands):
+            lines = "\n".join(_in_html(shlex.join(words)) for words in text.commands)
+            return self.block(text.introduction) + _element("pre", lines)
+        return _element("p", _in_html(text))
 
     def _table(self, grid: TextTable) -> str:
         title = Paragraph(grid.title, element="h2" if self.has_stylesheet else "h4")

@@ -295,7 +295,7 @@ def training_importance(fitted: FittedModel, parsed: Parsed, weights: Floats) ->
     """Each column's share of the importance, on a sample that adds little to training's time."""
     if not fitted.names:
         return {}
-    n_affordable = min(map(_affordable_rows, fitted.all_terms), default=np.inf) / 10
+    n_affordable = min(map(_affordable_rows, fitted.all_terms), default=np.inf) / 60  # about 4 ms
     n_rows = int(np.clip(n_affordable, _FEWEST_ROWS, _MOST_ROWS_FOR_SHARES))
     rows = np.arange(len(weights))
     if len(rows) > n_rows or np.ptp(weights):

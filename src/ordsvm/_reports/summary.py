@@ -155,8 +155,9 @@ def _headline(fitted: FittedModel) -> str:
     training, settings = fitted.training, []
     if training.learner:
         settings.append(f"weights from {training.learner}")
-    if training.loss:
-        settings.append(training.loss.replace("_", " "))
+    loss = (training.loss or "").replace("_", " ")
+    if loss and loss not in training.title.lower().replace("-", " "):
+        settings.append(loss)
     if training.boundaries:
         settings.append(f"{training.boundaries} boundaries")
     if training.landmarks:

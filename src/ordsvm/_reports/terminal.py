@@ -12,7 +12,7 @@ from ordsvm._reports.wording import printable
 
 WIDTH = 80
 _GAP = "  "
-_LEAST_TEXT_WIDTH = 26  # If a table's numbers leave its text less room, they are split into panels.
+_LEAST_TEXT_WIDTH = 20  # If a table's numbers leave its text less room, they are split into panels.
 _TEXT_WIDTH_IN_PANELS = 44
 _LONGEST_WHOLE_WORD = 30
 # A word, with the spaces before it. "--method linear", "C = 1" and "region (4)" count as one word.
