@@ -13,6 +13,7 @@ pytestmark = ALLOWED_WARNINGS
 CELLS = [
     ("scorecard", "two_levels", "cutoffs"),
     ("scorecard", "sampled_groups", "cost"),
+    ("scorecard", "counts", "approve"),
     ("additive", "counts", "default"),
     ("linear", "ids_over_time", "cutoffs"),
     ("cloglog", "sampled_groups", "cost"),
