@@ -56,6 +56,7 @@ class Estimate(NamedTuple):
         if len(changes) < _FEWEST_RESAMPLES:
             return []
         ends = self.value + np.quantile(changes, [0.025, 0.975])
+        ends = np.array([min(ends[0], self.value), max(ends[1], self.value)])
         if self.n_trials:
             return measures.at_least_wilson(ends, self.value, self.n_trials)
         return list(np.clip(ends, least, most).tolist())
