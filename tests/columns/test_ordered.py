@@ -144,7 +144,7 @@ def shirts():
 def test_fit_saves_the_order_and_refuses_a_value_outside_it(method, shirts, command):
     shirts.to_csv("t.csv", index=False)
     line = f"fit t.csv --target y --method {method} -C 1 -o m --role c=ordered:"
-    assert "ordered (S < M < L < XL)" in command(line + "S,M,L,XL").out
+    assert "As ordered  c (S < M < L < XL)" in command(line + "S,M,L,XL").out
     assert_array_equal(ordsvm.load("m").predict(pd.DataFrame({"c": ["s", "xl"]})), [0, 1])
     assert "'XL' on line" in command(line + "S,M,L", status=2).err
 

@@ -12,7 +12,8 @@ from ordsvm._reports.wording import printable
 
 WIDTH = 80
 _GAP = "  "
-_LEAST_TEXT_WIDTH = 20  # If a table's numbers leave its text less room, they are split into panels.
+# If a table's numbers leave its columns of text less room than this, they are split into panels.
+_ROOM_FOR_FIRST_TEXT, _ROOM_FOR_OTHER_TEXT = 20, 10
 _TEXT_WIDTH_IN_PANELS = 44
 _LONGEST_WHOLE_WORD = 30
 # A word, with the spaces before it. "--method linear", "C = 1" and "region (4)" count as one word.
@@ -140,7 +141,8 @@ def _narrowed(rows: _Rows, widths: list[int], n_text_columns: int) -> list[int]:
             least.append(max(map(width_of, [*header.split(), *cells])))
 
     texts, least_texts = widths[:n_text_columns], least[:n_text_columns]
-    needed = max(_total(least_texts), min(_total(texts), _LEAST_TEXT_WIDTH))
+    readable = _ROOM_FOR_FIRST_TEXT + _ROOM_FOR_OTHER_TEXT * (sum(map(bool, texts)) - 1)
+    needed = max(_total(least_texts), min(_total(texts), readable))
     for numbers in widths[n_text_columns:], least[n_text_columns:]:
         room = WIDTH - sum(width + len(_GAP) for width in numbers)
         if room >= needed:
