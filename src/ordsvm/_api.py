@@ -29,6 +29,7 @@ from ordsvm._model.configuring import (
     with_approval_kept,
     with_cost,
     with_scaling,
+    with_worse,
 )
 from ordsvm._model.decision import check_coverage
 from ordsvm._model.fitted_model import FittedModel
@@ -240,7 +241,9 @@ class Model:
     ) -> dict[str, Any]:
         """Metrics by name, on a table that has the target.
 
-        Each has a bootstrap interval, under its name with "_low_95" and "_high_95".
+        Each has a bootstrap interval, under its name with "_low_95" and "_high_95". With two levels
+        there are also "auc", and "precision" and "recall" for the worse level, or else the higher.
+        A measure that the rows do not define is left out.
 
         Parameters
         ----------
@@ -326,7 +329,9 @@ class Model:
         kind : str
             "scores", "calibration", "confusion", "counts", "roc", "cap" and "segments" need the
             target. "importance", "effect", "drift" and "periods" do not. "random_effects" is the
-            caterpillar plot of a model with random intercepts, and takes no table.
+            caterpillar plot of a model with random intercepts, and takes no table. A model with a
+            stored scaling is drawn in points. For a scorecard, "effect" with no table draws a
+            column's bins, with their shares and bad rates.
         table : path or frame, default=None
             By default the held-out rows or, for "importance" and "effect", the training rows,
             which only a model from `train` still has.
@@ -385,7 +390,8 @@ class Model:
             Whether also to fit the probabilities to `calibration`, so that each level's expected
             share there is its observed one. Scores, points and cut-offs stay, so the odds that
             points stand for change. The median and a cost follow the new probabilities. A fit with
-            no penalty loses its estimates and their intervals. The other arguments apply after it.
+            no penalty loses its estimates and their intervals. The other arguments but `worse`
+            apply after it.
 
         Examples
         --------
@@ -403,7 +409,7 @@ class Model:
             "boundary": boundary,
         }
         check_arguments(cost, cutoffs, approve, calibration, recalibrate)
-        fitted, rows = self._fitted, None
+        fitted, rows = with_worse(self._fitted, worse), None
         if calibration is not None:
             from ordsvm._calibration import CalibrationRows
 
@@ -415,6 +421,37 @@ class Model:
         if rows is not None:
             fitted = rows.held_out_by(fitted)
         return Model(with_approval_kept(self._fitted, fitted, approve), self._training_rows)
+
+    def refit(
+        self,
+        table: TableSource,
+        *,
+        reading: Mapping[str, Any] | None = None,
+        verbose: bool | None = None,
+    ) -> "Model":
+        """A new model with this one's recipe, fitted to the table's rows with no search.
+
+        It has the same method, hyperparameters, columns, roles, levels, bins, directions, formula
+        and configuration. Its held-out scores are from these rows. The table needs the target, and
+        any columns of weights, groups or time that training had. `verbose` is as in `train`.
+
+        Cut-offs keep their points or, in a model without points, their odds. A share to approve
+        is set again on the new rows, and a recalibration is dropped. A model from `from_estimator`
+        or from a file older than format 4 has no recipe, and raises `InputError`.
+
+        Examples
+        --------
+        >>> import ordsvm, pandas as pd
+        >>> table = pd.DataFrame({"age": range(20, 80), "risk": [1] * 30 + [2] * 30})
+        >>> model = ordsvm.train(table, "risk", method="linear")
+        >>> later = model.refit(table.assign(risk=[1] * 40 + [2] * 20))
+        >>> model.predict({"age": 55}).tolist(), later.predict({"age": 55}).tolist()
+        ([2], [1])
+        """
+        from ordsvm._training.refitting import refit
+
+        with progress_bar(verbose) as progress:
+            return Model(*refit(self._fitted, table, Reading.of(reading), progress))
 
     def coef_table(self, reference: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Estimates in the columns' own units, with errors, tests, intervals and odds ratios.
@@ -474,7 +511,9 @@ class Model:
     ) -> "Summary":
         """What `ordsvm show` prints. With `others`, the models' estimates side by side.
 
-        It prints as text, shows as HTML in a notebook, and has `to_markdown()` and `to_latex()`.
+        It prints, or shows in a notebook, about a screen. `to_text()` and `to_html()` give all of
+        the model. So do `to_markdown()` and `to_latex()`, which for a model with estimates give
+        the table for a paper.
         `names` head the models' columns, and `reference` is as in `coef_table`.
 
         Each model gets a likelihood-ratio test against the nearest earlier one that is nested in

@@ -12,17 +12,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
-import pyarrow as pa
 
 from ordsvm._api import Model
-from ordsvm._columns.dataset import Dataset, read_dataset, wanted_for_training
+from ordsvm._columns.dataset import Dataset, wanted_for_training
 from ordsvm._errors import InputError
 from ordsvm._io.read import TableSource
 from ordsvm._io.writing import replacing
-from ordsvm._reports.overview import Run, TrainingRows, name_of
+from ordsvm._reports.overview import Run, TrainingRows
 from ordsvm._reports.progress import progress_bar
 from ordsvm._reports.result_tables import Comparison
 from ordsvm._training.families.settings import Settings
+from ordsvm._training.reading import read_for_training, run_of
 
 if TYPE_CHECKING:
     from ordsvm._training.families.rows import Rows
@@ -165,7 +165,7 @@ def train(
     options = dict(locals())  # every argument, by its name
     del options["table"], options["verbose"]
     settings = Settings.of(**options)
-    return _trained_model(table, _read(table, settings), settings, verbose)
+    return _trained_model(table, read_for_training(table, settings), settings, verbose)
 
 
 def compare(
@@ -173,7 +173,7 @@ def compare(
     target: str,
     order: Sequence[Any] | None = None,
     *,
-    metric: str = "rank_mae",
+    metric: str | None = None,
     max_rows: int = 2000,
     seed: int = 0,
     group: str | None = None,
@@ -188,8 +188,9 @@ def compare(
 
     Parameters
     ----------
-    metric : str, default="rank_mae"
-        The function in `ordsvm.metrics` by which methods are tuned and ranked.
+    metric : str, default=None
+        The function in `ordsvm.metrics` by which methods are tuned and ranked. By default
+        "rank_mae", or the AUC if there are two levels.
     max_rows : int, default=2000
         A larger table is compared on a sample of about this many rows, with a warning.
     table, target, order, seed, group, time, drop, weight, roles, reading, verbose
@@ -197,10 +198,11 @@ def compare(
 
     Returns
     -------
-    DataFrame of shape (n_methods, 10)
+    DataFrame with a row for each method
         The best is first. Its columns are the metrics; `behind`, how much worse than the best the
         method is in `metric`; `behind_low` and `behind_high`, a paired 95% interval for that; and
-        `seconds` for one fold, tuning included.
+        `seconds` for one fold, tuning included. With two levels it also has `auc`, `somers_d`,
+        `ks_1`, `precision` and `recall`, each with `_low_95` and `_high_95`.
 
     Examples
     --------
@@ -219,19 +221,21 @@ def compare_methods(
 ) -> tuple[Comparison, Dataset, Run]:
     """The work of `compare`. The rows and the run are returned too, for the command's report."""
     settings = Settings.of(**options)
-    dataset = _read(table, settings)
+    dataset = read_for_training(table, settings)
 
     from ordsvm._training.compare import run_comparison
 
     with progress_bar(verbose) as progress:
         comparison = run_comparison(dataset, settings, max_rows, progress)
-    return comparison, dataset, _run_of(table, dataset, settings)
+    return comparison, dataset, run_of(table, dataset, settings)
 
 
 def train_on_file(table: Path, **options: Any) -> Model:
     """`train` for the command `fit`, which shows progress on a terminal and for any search."""
     settings = Settings.of(**options)
-    return _trained_model(table, _read(table, settings), settings, _shows_progress(settings))
+    return _trained_model(
+        table, read_for_training(table, settings), settings, _shows_progress(settings)
+    )
 
 
 def train_on_cluster(scheduler: str, files: Sequence[Path], **options: Any) -> Model:
@@ -254,7 +258,7 @@ def train_on_cluster(scheduler: str, files: Sequence[Path], **options: Any) -> M
     schema = wanted_for_training(target, order, reading, fold_columns)
     source = Source(target, order, settings.weight, reading, schema)
     with training_rows_on(
-        scheduler, files, source, settings.seed, lambda sample: _read(sample, settings)
+        scheduler, files, source, settings.seed, lambda sample: read_for_training(sample, settings)
     ) as (sample, all_rows):
         return _trained_model(None, sample, settings, _shows_progress(settings), all_rows)
 
@@ -264,7 +268,7 @@ def write_expansion(table: Path, output: Path, is_vw: bool, **options: Any) -> N
     from ordsvm._training.expansion import Expansion
 
     settings = Settings.of(**options)
-    dataset = _read(table, settings)
+    dataset = read_for_training(table, settings)
     if dataset.weight_kind and not is_vw:  # an ARFF file may have weights with no --weight
         other_remedy = ", or leave out --weight" if settings.weight else ""
         raise InputError(f"The LIBSVM format has no row weights. Use --to vw{other_remedy}.")
@@ -284,27 +288,9 @@ def model_from_weights(table: Path, weights_file: Path, **options: Any) -> Model
             "--from-weights trains nothing, so it takes no options of training, such as --method, "
             "--C or --loss."
         )
-    dataset = _read(table, settings)
+    dataset = read_for_training(table, settings)
     fitted = Expansion.of(dataset, settings.boundaries).model_from(weights_file)
-    return Model(fitted, TrainingRows.of(fitted, dataset, _run_of(table, dataset, settings)))
-
-
-def _read(table: TableSource, settings: Settings) -> Dataset:
-    dataset = read_dataset(
-        table,
-        settings.target_column,
-        order=settings.order,
-        drop=settings.drop,
-        weight=settings.weight,
-        weight_kind=settings.weight_kind,
-        group=settings.group,
-        time=settings.time,
-        reading=settings.reading,
-        statement=settings.statement,
-    )
-    # Arrow would keep the memory of the file's cells, on top of which the features are built.
-    pa.default_memory_pool().release_unused()
-    return dataset
+    return Model(fitted, TrainingRows.of(fitted, dataset, run_of(table, dataset, settings)))
 
 
 def _trained_model(
@@ -319,23 +305,9 @@ def _trained_model(
 
     with progress_bar(verbose) as progress:
         outcome = run_training(dataset, settings, progress, all_rows)
-    run = _run_of(table, dataset, settings)
+    run = run_of(table, dataset, settings)
     return Model(outcome.fitted, TrainingRows.of(outcome.fitted, outcome.dataset, run))
 
 
 def _shows_progress(settings: Settings) -> bool:
     return sys.stderr.isatty() or not settings.is_fixed
-
-
-def _run_of(table: TableSource, dataset: Dataset, settings: Settings) -> Run:
-    """What a report says of the table's name, and of the columns that the user set aside."""
-    set_aside = dict.fromkeys(settings.drop, "dropped on request")
-    other_uses = [
-        (settings.weight, "gives the rows' weights"),
-        (settings.group, "groups the folds"),
-        (settings.time, "orders the folds"),
-    ]
-    for name, use in other_uses:
-        if name is not None and name not in dataset.values:  # a group may be a feature as well
-            set_aside[str(name)] = use
-    return Run(name_of(table), set_aside=set_aside)

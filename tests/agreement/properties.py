@@ -143,6 +143,23 @@ def saving_changes_nothing(cell):
     assert loaded.explain(rows[:20]).equals(cell.model.explain(rows[:20]))
 
 
+def refitting_to_the_same_rows_changes_little(cell):
+    """The new model has the same columns and decision, and honest held-out measures of its own."""
+    model, rows = cell.model, cell.new_rows
+    refitted = model.refit(cell.rows)
+    assert refitted.columns == model.columns
+    assert refitted.training["method"] == model.training["method"]
+    printed_measures_are_the_stored_decisions(replace(cell, model=refitted))
+    if model._fitted.policy.recalibration:  # A refit drops that, and keeps the share to approve.
+        is_approved = ranks(model, refitted.predict(rows)) > model._fitted.boundary
+        share = np.average(is_approved, weights=cell.weights_of(rows))
+        assert_allclose(share, model._fitted.rule.approve, atol=chance_gap(cell, 0.5))
+        return
+    gaps = np.abs(refitted.predict_proba(rows) - model.predict_proba(rows)).to_numpy()
+    assert gaps.mean() < (1e-9 if "inference" in model.training else 0.03)
+    assert np.mean(refitted.predict(rows) != model.predict(rows)) < 0.12
+
+
 def the_range_holds_the_prediction(cell):
     model, rows = cell.model, cell.new_rows
     predicted, true = ranks(model, model.predict(rows)), ranks(model, rows.level)
@@ -245,6 +262,7 @@ OF_ONE_DECISION = {
     "evaluate": evaluate_measures_the_stored_decision,
     "contributions": contributions_add_up,
     "saving": saving_changes_nothing,
+    "refit": refitting_to_the_same_rows_changes_little,
     "onnx": partial(exporting_changes_nothing, suffix="onnx", run=exports.run_onnx),
     "sql": partial(exporting_keeps_the_reasons, suffix="sql", run=exports.run_sql),
     "sas": partial(exporting_keeps_the_reasons, suffix="sas", run=exports.run_sas),

@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 KERNELS = "learned rbf laplacian OrdinalSVC"
+CONVERTED = (
+    "CalibratedAuto CalibratedFormula CalibratedSVC LinearOrdinalSVC AdditiveOrdinalSVC OrdinalSVC "
+    "OrdinalLogit ThresholdReduction"
+)
 MOVING = "moving_groups moving_sampled_ids"
 
 
@@ -32,6 +36,7 @@ REFUSALS = [
     Refusal("fit", "formula nominal scale probit cloglog CalibratedFormula", MOVING, "--nominal"),
     Refusal("fit", "mixed cells", MOVING, "cannot be combined with parallel=False"),
     Refusal("fit", "mixed cells", "sampled_groups", "cannot be combined with sampling weights"),
+    Refusal("refit", CONVERTED, "any", "no recipe"),
     Refusal("cluster", "pairs ratings", "any", "not on a cluster"),
     Refusal("cluster", "formula", "any", "--scheduler cannot be combined"),
     Refusal("cutoffs", "nominal scale", "any", "takes no cut-offs"),

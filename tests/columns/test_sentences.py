@@ -58,6 +58,11 @@ def test_a_missing_or_different_encoder_is_named(tmp_path, monkeypatch):
     assert_allclose(ordsvm.load(tmp_path / "m", encoder=NAME).latent_score(NEW), scores)
 
 
+def test_a_refit_keeps_the_encoder():
+    refitted = train(NAME).refit(TABLE.assign(y=3 - TABLE.y))
+    assert refitted.predict(NEW)[:2].tolist() == [2, 1]
+
+
 def test_an_encoder_needs_text():
     with pytest.raises(ordsvm.InputError, match="no column is read as text"):
         ordsvm.train(TABLE, "y", roles={"review": "category"}, encoder=NAME)

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from ordsvm import __version__
-from ordsvm._cli import demo, models, monitoring, predicting, training
+from ordsvm._cli import demo, models, monitoring, predicting, refitting, training
 from ordsvm._cli.help import CommandWithHeadings, GroupWithHeadings
 from ordsvm._errors import NEXT_FAULT, InputError
 from ordsvm._reports.terminal import wrapped_lines
@@ -37,7 +37,7 @@ To begin, run the demo, or train on a table of your own:
 _COMMANDS: dict[str, list[Any]] = {
     "Train a model": [demo.demo, training.fit, models.show, training.compare],
     "Use it": [predicting.predict, predicting.explain, models.configure, models.export],
-    "Check it and keep it current": [monitoring.evaluate, monitoring.drift],
+    "Check it and keep it current": [monitoring.evaluate, monitoring.drift, refitting.refit],
     "Train with another program": [training.expand],
 }
 

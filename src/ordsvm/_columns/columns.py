@@ -234,9 +234,14 @@ def _with_stated_codes(numbers: Numbers, cells: Cells, role: Role, known: Format
     return replace(numbers, coded=coded)
 
 
-def parse_new(table: Table, columns: Collection[Column]) -> dict[str, Values]:
-    """Parse a table's columns in their training formats, and say where they differ."""
-    parsed, faults = {}, {}
+def parse_new(
+    table: Table, columns: Collection[Column], faults: Mapping[str, InputError] | None = None
+) -> dict[str, Values]:
+    """Parse a table's columns in their training formats, and say where they differ.
+
+    `faults` were found earlier, and are raised with any new ones.
+    """
+    parsed, faults = {}, dict(faults or {})
     for column in columns:
         try:
             parsed[column.name] = _parse_column(table, column)
@@ -244,6 +249,29 @@ def parse_new(table: Table, columns: Collection[Column]) -> dict[str, Values]:
             faults[column.name] = fault
     _raise_all(faults)
     return with_row_count(parsed, len(table))
+
+
+def parse_as_before(
+    table: Table, columns: Sequence[Column], faults: Mapping[str, InputError] | None = None
+) -> tuple[list[Column], dict[str, Values]]:
+    """As `parse_training`, but with the roles and formats of an earlier model, and no guesses."""
+    columns = [_for_training_on(table, column) for column in columns]
+    return columns, parse_new(table, columns, faults) if columns else {}
+
+
+def _for_training_on(table: Table, column: Column) -> Column:
+    """The column with any further missing codes that the user has given for this table."""
+    added_codes = table.reading.missing_codes(column.name)
+    sentinels = column.stand_ins
+    if issubclass(column.role.gives, Numbers):
+        sentinels += _values_of_codes(added_codes, column.role, column)
+    return structs.replace(
+        column,
+        missing_codes=tuple(dict.fromkeys(column.missing_codes + added_codes)),
+        stand_ins=tuple(dict.fromkeys(sentinels)),
+        value_labels=table.value_labels.get(column.name, column.value_labels),
+        is_never_missing=False,  # The new rows will show whether it is.
+    )
 
 
 def _parse_column(table: Table, column: Column) -> Values:

@@ -1,7 +1,7 @@
 """A training table, read and parsed once for every fit that follows."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
@@ -14,7 +14,13 @@ from numpy.typing import NDArray
 from ordsvm._columns import sentences
 from ordsvm._columns.blocks import Block, is_undefined
 from ordsvm._columns.coding import stated_blocks
-from ordsvm._columns.columns import parse_training, period_of, read_times, stated_roles
+from ordsvm._columns.columns import (
+    parse_as_before,
+    parse_training,
+    period_of,
+    read_times,
+    stated_roles,
+)
 from ordsvm._columns.cores import map_on_cores
 from ordsvm._columns.encoder import Encoder, summarise
 from ordsvm._columns.formats.text import read_categories, with_case_folded
@@ -104,6 +110,14 @@ class Dataset:
         return Encoder.of(self.columns, summaries, scaling)
 
 
+class KnownColumns(NamedTuple):
+    """What an earlier model knows of a table's columns. It takes the place of every guess."""
+
+    features: Sequence[Column]
+    identifiers: Sequence[str]
+    orders: Mapping[str, list[str]]  # as in `Dataset`, so that each reference category stays
+
+
 def wanted_for_training(
     target: str, order: Any, reading: Reading, others: Sequence[str] = ()
 ) -> Schema:
@@ -125,16 +139,27 @@ def read_dataset(
     reading: Reading | None = None,
     weight_kind: str | None = None,
     statement: Statement | None = None,
+    known: KnownColumns | None = None,
 ) -> Dataset:
-    """Take every column as a feature, bar those with other uses or that a formula leaves out."""
+    """Take every column as a feature, bar those with other uses or that a formula leaves out.
+
+    If the columns are `known`, only those are taken.
+    """
     reading = reading or Reading()
     table, uses = _read_training_table(
-        source, _Uses.of(target, drop, weight, group, time), order, reading, statement
+        source, _Uses.of(target, drop, weight, group, time), order, reading, statement, known
     )
     order = _stated_order(table, uses.target, order)
     table = table.with_missing({uses.target: no_answer_codes(table, uses.target, order)})
-    names = _feature_names(table, uses, statement)
-    rows, columns, values = _parse(table, uses, order, names, statement)
+    parse_features: Any
+    if known:
+        names = list(known.identifiers)
+        parse_features = partial(_parse_known, known=known)
+    else:
+        names = _feature_names(table, uses, statement)
+        named, keeps_case = _formula_columns(table, statement), statement is not None
+        parse_features = partial(parse_training, names=names, named=named, keeps_case=keeps_case)
+    rows, columns, values = _parse(table, uses, order, parse_features)
 
     all_rows, all_values = rows, values
     if statement and statement.has_errors:
@@ -167,7 +192,7 @@ def read_dataset(
         target_missing=table.reading.missing_codes(uses.target),
         identifiers={name: rows.table.column(name).factorize()[0] for name in left_out},
         file_options=_file_options(table, reading),
-        orders=_categorical_orders(rows.table, values),
+        orders=dict(known.orders) if known else _categorical_orders(rows.table, values),
         uses={use: table.find(name) for use, name in by_use.items() if name},
     )
 
@@ -210,7 +235,12 @@ class _Uses(NamedTuple):
 
 
 def _read_training_table(
-    source: TableSource, uses: _Uses, order: Any, reading: Reading, statement: Statement | None
+    source: TableSource,
+    uses: _Uses,
+    order: Any,
+    reading: Reading,
+    statement: Statement | None,
+    known: KnownColumns | None,
 ) -> tuple[Table, _Uses]:
     """Read the cells, and check that each named column exists and has only one use.
 
@@ -221,7 +251,7 @@ def _read_training_table(
     if statement:
         named += statement.grouping_columns
     table = read_table(source, wanted_for_training(uses.target, order, reading, named), reading)
-    if statement:
+    if statement and not known:  # A refit needs no column that the formula only takes away.
         statement.check(table)
     in_formula = _formula_columns(table, statement)
     required = [*uses.besides_target, *reading.roles, *reading.columns_with_codes]
@@ -272,16 +302,10 @@ def _feature_names(table: Table, uses: _Uses, statement: Statement | None) -> li
 
 
 def _parse(
-    table: Table, uses: _Uses, order: Any, names: Sequence[str], statement: Statement | None
+    table: Table, uses: _Uses, order: Any, parse_features: Any
 ) -> tuple[Labelled, list[Column], dict[str, Values]]:
     """Parse the target and the weights, and then the features of the rows that count."""
     parse_target = partial(read_labelled, target=uses.target, order=order, weight=uses.weight)
-    parse_features = partial(
-        parse_training,
-        names=names,
-        named=_formula_columns(table, statement),
-        keeps_case=statement is not None,
-    )
     table = without_bad_cells(table, parse_features, parse_target)
     try:
         rows = parse_target(table)
@@ -300,6 +324,13 @@ def _parse(
         rows.table, levels=rows.scale.levels.tolist(), ranks=rows.ranks
     )
     return rows, columns, values
+
+
+def _parse_known(
+    table: Table, known: KnownColumns, faults: Any = None, **_of_target: Any
+) -> tuple[list[Column], dict[str, Values]]:
+    """It is called as `parse_training` is, but has no guess for the target to inform."""
+    return parse_as_before(table, known.features, faults)
 
 
 def _group_codes(table: Table, group: str | None) -> Indices | None:
@@ -404,15 +435,17 @@ def _check_roles_of_uses(table: Table, uses: _Uses) -> None:
             raise InputError(f"Column {quoted(name)} is {use}, so its role cannot be {role!r}.")
 
 
-def with_sentence_vectors(dataset: Dataset, encoder: str, progress: Any = None) -> Dataset:
-    """Give each text column the vectors of the sentence model `encoder`."""
+def with_sentence_vectors(
+    dataset: Dataset, encoder: str | sentences.SentenceModel, progress: Any = None
+) -> Dataset:
+    """Give each text column the vectors of a sentence model, which is loaded if it is named."""
     texts = [values for values in dataset.values.values() if isinstance(values, Documents)]
     if not texts:
         raise InputError(
             "An encoder is named, but no column is read as text. Name one with --role COLUMN=text "
             "(Python: roles=)."
         )
-    model = sentences.load(encoder)
+    model = sentences.load(encoder) if isinstance(encoder, str) else encoder
     for documents in texts:
         model.vectors(documents, progress)  # The documents keep them for every later fit.
     columns = [

@@ -316,7 +316,7 @@ def _recalibrated(fitted: FittedModel, calibrated: Any) -> FittedModel:
         link="logit",
         slope=calibrated.slope_,
         thresholds=calibrated.thresholds_.copy(),
-        training=structs.replace(fitted.training, inference=None, parallel=None),
+        training=structs.replace(fitted.training, inference=None, parallel=None, recipe=None),
         held_out=None,
     )
     fitted = with_stored_cost(fitted, calibrated.cost)

@@ -196,6 +196,23 @@ class Table:
     def where(self, is_kept: Any) -> "Table":
         return replace(self, frame=self.frame[is_kept])
 
+    def with_spellings(self, names: Iterable[str]) -> "Table":
+        """The table in which these columns are spelt exactly so."""
+        renamed = {self.find(name): name for name in names if self.find(name) != name}
+        if not renamed:
+            return self
+
+        def rekeyed(by_column: Mapping[str, Any]) -> dict[str, Any]:
+            return {renamed.get(name, name): value for name, value in by_column.items()}
+
+        return replace(
+            self,
+            frame=self.frame.rename(columns=renamed),
+            value_labels=rekeyed(self.value_labels),
+            labelled=rekeyed(self.labelled),
+            faults=rekeyed(self.faults),
+        )
+
     def with_missing(self, codes: Mapping[str, Sequence[str]]) -> "Table":
         """The table in which these codes, by column, are also read as missing."""
         table = copy(self)

@@ -1,14 +1,14 @@
 """The training record: how a model was chosen and fitted, with its estimates and their tests.
 
-Predicting never reads it.
+Predicting never reads it, and a refit starts from it.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
 
-from ordsvm._records import Finite, Floats, Record, require
+from ordsvm._records import Finite, Floats, Positive, Record, require
 
 
 class Tried(Record, frozen=True, omit_defaults=True):
@@ -157,6 +157,31 @@ class OlderMeasures(Record, frozen=True, omit_defaults=True):
     held_out_by_repeats: dict[str, dict[str, int | float]] | None = None  # "new" and "repeated"
 
 
+class Recipe(Record, frozen=True, kw_only=True, omit_defaults=True):
+    """What a refit needs, and the rest of the model does not say. It holds nothing of any row.
+
+    `members` are the fields of the candidates that the search chose, the most complex first.
+    """
+
+    members: Annotated[list[dict[str, Any]], msgspec.Meta(min_length=1)]
+    # These are the options as the user stated them. They decide whether a fit is calibrated.
+    method: str
+    C: Positive | None = None
+    has_penalty: bool = True  # JSON cannot hold an infinite C
+    gamma: Positive | None = None
+    loss: str | None = None
+    boundaries: str = "all"
+    seed: int = 0
+    # These say how to read the table.
+    roles: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict)  # as `Role.knowledge`
+    weight_kind: str | None = None  # None if it was in doubt
+    time: str | None = None
+    time_role: str | None = None  # if it was stated
+    # By name, for the columns of weights, groups and times.
+    missing_codes: dict[str, tuple[str, ...]] = msgspec.field(default_factory=dict)
+    identifiers: tuple[str, ...] = ()  # the columns that were left out, but can show repeated rows
+
+
 class Training(Record, frozen=True, kw_only=True, omit_defaults=True):
     """A field that does not apply to the method is None. `title` names the method for people."""
 
@@ -197,11 +222,13 @@ class Training(Record, frozen=True, kw_only=True, omit_defaults=True):
     kernel_rows: int | None = None  # if a learned kernel was fitted to only so many
     tried: list[Tried] | None = None
     older_measures: OlderMeasures | None = None
+    recipe: Recipe | None = None  # None unless `train` made the model, in format 4 or later
 
     def view(self) -> dict[str, Any]:
         """The record as `Model.training` and `--json` give it, but for the held-out measures."""
         view: dict[str, Any] = {}
-        shown = msgspec.structs.replace(self, random_effects=None)  # they have a table of their own
+        # The random effects have a table of their own, and the recipe is only for a refit.
+        shown = msgspec.structs.replace(self, random_effects=None, recipe=None)
         for name, value in msgspec.to_builtins(shown).items():
             if name not in ("title", "older_measures"):
                 view |= value if name == "hyperparameters" else {name: value}

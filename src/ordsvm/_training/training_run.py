@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from ordsvm._columns.dataset import Dataset, check_width, warn_of_unused, with_sentence_vectors
+from ordsvm._columns.encoder import Encoder
 from ordsvm._errors import InputError
 from ordsvm._io.text import listed
 from ordsvm._native.threads import Workers
@@ -17,6 +18,7 @@ from ordsvm._training.search.final_fit import fit_choice
 from ordsvm._training.search.folds import with_usable_folds
 from ordsvm._training.search.repeats import ready_for_folds
 from ordsvm._training.search.selection import OnFit, choose
+from ordsvm._training.search.trials import Entry
 from ordsvm._warning import warn
 
 _METHODS_OF_ESTIMATORS = ("linear", "logit", "additive", "rbf", "laplacian")
@@ -24,9 +26,16 @@ _SEARCH_SHARE = 0.9  # of the progress bar
 
 
 def run_training(
-    dataset: Dataset, settings: Settings, progress: Progress | None = None, rows: Rows | None = None
+    dataset: Dataset,
+    settings: Settings,
+    progress: Progress | None = None,
+    rows: Rows | None = None,
+    given: Entry = (),
 ) -> Outcome:
-    """Train a model. On a cluster `rows` has all the rows, and `dataset` is a sample of them."""
+    """Train a model. On a cluster `rows` has all the rows, and `dataset` is a sample of them.
+
+    For a refit, the earlier model's entry is `given` in place of a search.
+    """
     if settings.encoder is not None:
         dataset = with_sentence_vectors(dataset, settings.encoder, progress)
     if rows is None:
@@ -43,19 +52,34 @@ def run_training(
         )
     settings = with_known_columns(settings, dataset)
     family = Family if settings.method == "auto" else family_named(settings.method)
-    check_width(family.encoder_of(rows, "z"), dataset, rows.most_features, rows.taker)
+    encoder = family.encoder_of(rows, given[0].scaling if given else "z")
+    if given:
+        _check_that_columns_vary(encoder, dataset, given)
+    check_width(encoder, dataset, rows.most_features, rows.taker)
     settings = family.prepared(settings, rows)
 
     with Workers():  # BLAS gets one thread, or its idle ones would spin between the small fits
-        choice = choose(rows, settings, _fit_reporter(progress))
+        choice = choose(rows, settings, _fit_reporter(progress), given)
     if progress:
         methods = " + ".join(member.method for member in choice.entry)
         progress(_SEARCH_SHARE, f"fitting {methods} to every row")
-    warn_of_unused(family.encoder_of(rows, choice.entry[0].scaling), dataset)
+    if not given:
+        warn_of_unused(family.encoder_of(rows, choice.entry[0].scaling), dataset)
     outcome = outcome_of(fit_choice(rows, settings, choice), dataset)
     warn_of_shortfalls(outcome, rows, settings, choice)
     warn_of_opposition(dataset, settings, choice.entry[0])
     return outcome
+
+
+def _check_that_columns_vary(encoder: Encoder, dataset: Dataset, given: Entry) -> None:
+    """A refit has exactly the columns of the earlier model, so it may leave none out."""
+    usable = {*encoder.widths, *(name for member in given for name in member.fixed_columns)}
+    if unusable := [column.name for column in dataset.columns if column.name not in usable]:
+        raise InputError(
+            f"A refit keeps every column of the model, but in these rows {listed(unusable)} cannot "
+            "be learned from: a column must not be empty or constant, and text must repeat some "
+            "words. Give rows in which it varies, or train a new model without it."
+        )
 
 
 def _fit_reporter(progress: Progress | None) -> OnFit:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from ordsvm._columns.formats.format import ColumnType, ParsedColumn
@@ -171,6 +172,13 @@ class Ordered(Category):
 
     def as_registered(self) -> "Ordered":
         return ORDERED
+
+    def knowledge(self) -> dict[str, Any]:
+        return {"order": list(self.order), "is_stated": self.is_stated}
+
+    def with_knowledge(self, knowledge: dict[str, Any]) -> "Ordered":
+        order = msgspec.convert(knowledge.get("order", ()), tuple[str, ...])
+        return Ordered(order, bool(knowledge.get("is_stated")))
 
     def refusal(self, values: Categories) -> Refusal | None:
         if not self.is_stated:

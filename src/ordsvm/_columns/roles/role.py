@@ -75,6 +75,14 @@ class Role(ABC):
         """The role as the registry has it, without what it was told of one training column."""
         return self
 
+    def knowledge(self) -> dict[str, Any]:
+        """What `as_registered` forgets, in JSON's types, so that a refit can read alike."""
+        return {}
+
+    def with_knowledge(self, knowledge: dict[str, Any]) -> "Role":
+        """The role that gave this `knowledge`."""
+        return self
+
     def refusal(self, values: Any) -> Refusal | None:
         """The values that go against what the user stated. Most roles take any value."""
         return None

@@ -30,7 +30,8 @@ class Candidate:
     """A method and its hyperparameters: one point of the search.
 
     A family with more to tune adds fields. `by_boundary` asks for a score for each boundary, beside
-    the shared one, so that the thresholds can move with the row.
+    the shared one, so that the thresholds can move with the row. A model file stores the fields for
+    a refit, so they must have types that msgspec can convert.
     """
 
     method: str
@@ -46,6 +47,11 @@ class Candidate:
     def is_in_range(self) -> bool:
         """Whether the added fields have values that are worth trying."""
         return True
+
+    @property
+    def fixed_columns(self) -> Sequence[str]:
+        """The columns that a fit keeps even if they are constant in its rows."""
+        return ()
 
 
 Move = Callable[[Any], Candidate]  # a step of the search, from a candidate to a neighbour
@@ -79,6 +85,8 @@ class Fit:
     boundaries: tuple[tuple[Term, ...], ...] = ()
     moments: tuple[Floats, float] | None = None  # as `centres_and_spread` gives, if already known
     blocks: tuple[Block, ...] = ()  # the features of a fit that has standard errors
+    # The candidate with whatever this fit chose for itself, so that a refit has nothing to choose.
+    candidate: Candidate | None = None
 
     @property
     def terms(self) -> tuple[Term, ...]:

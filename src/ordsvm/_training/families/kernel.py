@@ -18,7 +18,11 @@ from ordsvm._solvers.kernel.solve import solve_kernel
 from ordsvm._solvers.learned.mixture import LAPLACIAN, RBF
 from ordsvm._solvers.problem import Problem, Solution, least_exact
 from ordsvm._training.families.family import Candidate, Family, Fit, Move, rescale, times
-from ordsvm._training.families.kernel_features import KernelFeatures, LearnedWeights
+from ordsvm._training.families.kernel_features import (
+    KernelFeatures,
+    LearnedWeights,
+    is_flattered_by_kernel,
+)
 from ordsvm._training.families.rows import Design, Rows
 from ordsvm._training.families.settings import Settings
 
@@ -32,9 +36,13 @@ _ROWS_FOR_DISTANCE = 2000
 
 @dataclass(frozen=True)
 class KernelCandidate(Candidate):
-    """Without `weights` or a stated gamma, a fit learns each column's weight, and so gamma too."""
+    """Without `weights` or a stated gamma, a fit learns each column's weight, and so gamma too.
+
+    Only a refit's candidate has its own `gamma`.
+    """
 
     weights: LearnedWeights | None = None
+    gamma: float | None = None
     n_landmarks: int | None = None
 
 
@@ -66,7 +74,9 @@ class KernelSvm(Family):
 
     @classmethod
     def settled(cls, candidate: Any, folds: Sequence[Self]) -> Any:
-        """Keep the mean of the weights that the folds learned."""
+        """Keep the mean of the weights that the folds learned, unless a refit has its own."""
+        if candidate.gamma:
+            return candidate
         scaling = candidate.scaling
         learned = [fold._learned[scaling] for fold in folds if scaling in fold._learned]
         return replace(candidate, weights=LearnedWeights.mean(learned)) if learned else candidate
@@ -82,12 +92,16 @@ class KernelSvm(Family):
         elif is_too_many or (n_rows > ALWAYS_EXACT_ROWS and n_rows**2 > affordable_cells):
             affordable = affordable_cells / n_rows / _ROWS_PER_LANDMARK
             n_landmarks = int(np.clip(affordable, 100, LANDMARKS))
-        else:
-            n_landmarks = None
+        else:  # Only a refit's candidate may have some already.
+            n_landmarks = candidate.n_landmarks if n_rows > ALWAYS_EXACT_ROWS else None
         return cast(Candidate, replace(candidate, n_landmarks=n_landmarks))
 
     def solve(self, candidate: KernelCandidate, is_rough: bool) -> Fit:
-        gamma, feature_weights = self._gamma_and_weights(candidate)
+        dataset = self.rows.dataset
+        if is_rough and candidate.gamma and is_flattered_by_kernel(dataset, len(dataset.columns)):
+            # A refit's rows may be those that taught its weights, so a fold learns its own.
+            candidate = replace(candidate, weights=None, gamma=None)
+        gamma, feature_weights, learned = self._gamma_and_weights(candidate)
         design = self._design(candidate.scaling, feature_weights)
         problem, fits = self.problem(design, candidate.C), []
 
@@ -130,7 +144,15 @@ class KernelSvm(Family):
             landmarks=len(coefs[0]) if candidate.n_landmarks else None,
         )
         model = ThresholdModel(terms=terms, thresholds=shared.thresholds)
-        return Fit(encoder, model, least_exact(solutions), record, scores, tuple(boundary_terms))
+        return Fit(
+            encoder,
+            model,
+            least_exact(solutions),
+            record,
+            scores,
+            tuple(boundary_terms),
+            candidate=replace(candidate, weights=learned, gamma=gamma),
+        )
 
     def _design(self, scaling: str, feature_weights: Floats) -> Design:
         if not self.rows.is_local:
@@ -145,26 +167,31 @@ class KernelSvm(Family):
         last_C, betas = self._last_fit
         return betas * (C / last_C)
 
-    def _gamma_and_weights(self, candidate: KernelCandidate) -> tuple[float, Floats]:
-        """Gamma, and a weight for each feature. Those that cannot be learned get 1."""
+    def _gamma_and_weights(
+        self, candidate: KernelCandidate
+    ) -> tuple[float, Floats, LearnedWeights | None]:
+        """Gamma, each feature's weight, and what they came from. Unlearnable features get 1."""
         dataset, power = self.rows.dataset, DISTANCE_POWERS[self.name]
         encoder = self.rows.encoder(candidate.scaling)
-        weights, gamma = np.ones(encoder.width), 0.0
+        weights, gamma, learned = np.ones(encoder.width), 0.0, None
         if self.settings.gamma:
-            return float(self.settings.gamma), weights
+            return float(self.settings.gamma), weights, None
         features = KernelFeatures.of(self.rows, candidate.scaling)
         if features.ranked:
             learned = candidate.weights or self._learned_weights(features, candidate.scaling)
+            learned = features.for_refit(learned)
             _, factors = features.scales(self.part, features.by_input(learned).weights)
             is_learned = [transform in features.ranked for transform in encoder.transforms]
             widths = [transform.width for transform in encoder.transforms]
             weights[np.repeat(is_learned, widths)] = factors / factors.mean()
             gamma = float(factors.mean() ** power)
+        if candidate.gamma:
+            return candidate.gamma, weights, learned
         n_rows = len(dataset.ranks)
         sampled = dataset.take(np.arange(0, n_rows, 1 + n_rows // _ROWS_FOR_DISTANCE))
         distance = _mean_distance(weighted(encoder.matrix(sampled.values), weights), power)
         least_sharpness = _LEAST_SHARPNESS if gamma else self.usual_sharpness
-        return max(gamma, least_sharpness / distance), weights
+        return max(gamma, least_sharpness / distance), weights, learned
 
     def _learned_weights(self, features: KernelFeatures, scaling: str) -> LearnedWeights:
         if scaling not in self._learned:

@@ -27,6 +27,7 @@ from ordsvm._solvers.problem import Budget
 from ordsvm._training.families.rows import Rows
 
 _MOST_LEARNED_ROWS = 10_000
+_ROWS_FOR_ONE_KERNEL, _ROWS_PER_COLUMN_FOR_ONE_KERNEL = 400, 15
 # An input is useless if it has less than this share of the leading ones' mean importance.
 _USELESS_SHARE, _N_LEADING = 0.03, 10
 _FEWEST_USELESS = 20  # fewer do too little harm to be worth learning the kernel again
@@ -37,7 +38,7 @@ _Z_KNOTS = np.sinh(np.linspace(-4.5, 4.5, 31))
 # Where learning starts. The weights of each part are shared among all the inputs.
 _FIRST_WEIGHTS, _FIRST_AMPLITUDES, _FIRST_NOISE = (1.0, 0.5, 0.15), (0.3, 0.3), 0.4
 
-_InputKey = tuple[str, Any]  # a column and a kind of transform, which identify an input in any rows
+_InputKey = str  # a kind of transform and a column, which identify an input in any rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,11 +47,15 @@ class LearnedWeights:
 
     `by_input` has three for each input, one for each part. `others` are those of the two amplitudes
     and the noise. The `useless` inputs are left out of the kernel.
+
+    The first values are shared among the inputs. `n_inputs` says among how many, for a table that
+    no longer has the useless ones.
     """
 
     by_input: dict[_InputKey, Floats]
     others: Floats
     useless: frozenset[_InputKey] = frozenset()
+    n_inputs: int | None = None
 
     @classmethod
     def mean(cls, folds: Sequence["LearnedWeights"]) -> "LearnedWeights":
@@ -159,6 +164,10 @@ class KernelFeatures:
             return None
         return replace(learned, useless=frozenset(map(_key, compress(self.ranked, is_useless))))
 
+    def for_refit(self, learned: LearnedWeights) -> LearnedWeights:
+        """The weights in a form that gives this same kernel, whatever inputs a table adds."""
+        return replace(learned, n_inputs=learned.n_inputs or len(self.ranked))
+
     def in_use(self, learned: LearnedWeights) -> tuple["KernelFeatures", Mixture]:
         """The inputs that are not useless, and their kernel, with a weight for each input."""
         is_kept = [_key(transform) not in learned.useless for transform in self.ranked]
@@ -171,7 +180,8 @@ class KernelFeatures:
         """The kernel, with a weight for each input. An input that is new counts as typical."""
         typical = np.median([*learned.by_input.values()] or np.zeros((1, 3)), axis=0)
         logs = [learned.by_input.get(_key(transform), typical) for transform in self.ranked]
-        first = Mixture(self._first_weights(), np.array(_FIRST_AMPLITUDES), _FIRST_NOISE)
+        first_weights = self._first_weights(learned.n_inputs or len(self.ranked))
+        first = Mixture(first_weights, np.array(_FIRST_AMPLITUDES), _FIRST_NOISE)
         return first.scaled(np.reshape(logs, (-1, 3)).T, learned.others)
 
     def mixture(self, by_input: Mixture) -> Mixture:
@@ -187,9 +197,9 @@ class KernelFeatures:
         factors = np.repeat(weights[part] / n_differing, widths)
         return Encoder(transforms), np.sqrt(factors) if part == RBF else factors
 
-    def _first_weights(self) -> Floats:
+    def _first_weights(self, n_inputs: int) -> Floats:
         """Shape (3, inputs): every input counts alike. Only numbers and categories get curves."""
-        weights = np.outer(_FIRST_WEIGHTS, np.ones(len(self.ranked))) / max(len(self.ranked), 1)
+        weights = np.outer(_FIRST_WEIGHTS, np.ones(len(self.ranked))) / max(n_inputs, 1)
         for index, transform in enumerate(self.ranked):
             if not isinstance(transform, Interpolate | OneHot):
                 weights[ADDITIVE, index] = 0
@@ -208,13 +218,20 @@ class KernelFeatures:
         return np.repeat(self._order, [_n_features(self.ranked[index]) for index in self._order])
 
 
+def is_flattered_by_kernel(dataset: Dataset, n_inputs: int) -> bool:
+    """Whether the rows are so few that a kernel which they taught would score them too well."""
+    n_independent = len(dataset.ranks if dataset.groups is None else np.unique(dataset.groups))
+    return n_independent < max(_ROWS_FOR_ONE_KERNEL, _ROWS_PER_COLUMN_FOR_ONE_KERNEL * n_inputs)
+
+
 def is_learnable(transform: Transform) -> bool:
     is_sparse = isinstance(transform, Tfidf | SparseFeatures)
     return isinstance(transform, OneHot) or not (is_sparse or transform.width > _WIDEST)
 
 
 def _key(transform: Transform) -> _InputKey:
-    return transform.column, getattr(transform, "name", type(transform))
+    kind = getattr(transform, "name", transform.__struct_config__.tag)  # a cycle has a name
+    return f"{kind} of {transform.column}"
 
 
 def _n_features(transform: Transform) -> int:

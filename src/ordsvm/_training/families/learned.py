@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
@@ -25,7 +26,12 @@ from ordsvm._solvers.learned.mixture import ADDITIVE, LAPLACIAN, RBF, Mixture, P
 from ordsvm._solvers.learned.solve import OtherRows, Solved, solve_least_squares
 from ordsvm._solvers.problem import Budget, Solution
 from ordsvm._training.families.family import Candidate, Family, Fit, Move
-from ordsvm._training.families.kernel_features import KernelFeatures, LearnedWeights, is_learnable
+from ordsvm._training.families.kernel_features import (
+    KernelFeatures,
+    LearnedWeights,
+    is_flattered_by_kernel,
+    is_learnable,
+)
 from ordsvm._training.families.rows import Rows, node_masses
 from ordsvm._training.families.settings import Settings
 
@@ -35,9 +41,15 @@ _FOLD_TOL = 0.03  # a gap this small moves a held-out error by far less than its
 # Scoring the rows that taught the kernel lowers their squared error by about this number over the
 # rows, by simulation. On enough rows that is less than a fold loses by learning from fewer.
 _OPTIMISM = 10.0
-_ROWS_FOR_ONE_KERNEL, _ROWS_PER_COLUMN_FOR_ONE_KERNEL = 400, 15
 _KERNELS_OTHERWISE = 3
 _ROWS_FOR_MEANS = 20_000
+
+
+@dataclass(frozen=True)
+class LearnedCandidate(Candidate):
+    """Without `weights`, a fit learns its kernel."""
+
+    weights: LearnedWeights | None = None
 
 
 class LearnedKernel(Family):
@@ -71,23 +83,29 @@ class LearnedKernel(Family):
 
     @classmethod
     def starts(cls, settings: Settings, usual_C: float) -> list[Candidate]:
-        return [Candidate(cls.name, "rank")]
+        return [LearnedCandidate(cls.name, "rank")]
 
     @classmethod
     def moves(cls, settings: Settings) -> list[Move]:
         return []
 
-    def cross_validate(self, candidate: Candidate, splits: Sequence[Split]) -> list[Floats]:
+    def cross_validate(self, candidate: Any, splits: Sequence[Split]) -> list[Floats]:
         dataset, scores, kernels = self.rows.dataset, [], []
-        for teaching_rows, served in _kernels_for(splits, dataset, len(self._features.ranked)):
-            kernels.append(self._learn(dataset.take(teaching_rows)))
+        n_inputs = len(self._features.ranked)
+        # A refit's rows may be those that taught its kernel. If few, each fold learns its own.
+        given = None if is_flattered_by_kernel(dataset, n_inputs) else candidate.weights
+        plan = (
+            [(np.empty(0, np.intp), splits)] if given else _kernels_for(splits, dataset, n_inputs)
+        )
+        for teaching_rows, served in plan:
+            kernels.append(given or self._learn(dataset.take(teaching_rows)))
             if len(teaching_rows) == len(dataset.ranks):
                 self.optimism = _OPTIMISM / len(teaching_rows)
             self._solved = None  # frees its kernel matrix before the next is made
             self._solved = self._solve(kernels[-1], candidate, served, is_rough=True)
             scores += self._solved.held_out_scores
-        self._weights = LearnedWeights.mean(kernels)
-        if len(kernels) > 1:  # the final fit takes the mean kernel, so it must start afresh
+        self._weights = candidate.weights or LearnedWeights.mean(kernels)
+        if len(kernels) > 1 or given is not candidate.weights:  # the final fit has another kernel
             self._solved = None
 
         tested = np.concatenate([test for _, test in splits])
@@ -99,9 +117,9 @@ class LearnedKernel(Family):
             return standardised
         return [np.vstack([of_split.mean(axis=0), of_split]) for of_split in standardised]
 
-    def solve(self, candidate: Candidate, is_rough: bool) -> Fit:
+    def solve(self, candidate: LearnedCandidate, is_rough: bool) -> Fit:
         dataset = self.rows.dataset
-        weights = self._weights or self._learn(dataset)
+        weights = candidate.weights or self._weights or self._learn(dataset)
         fits, _ = self._solved or self._solve(weights, candidate, [], is_rough)
         self._solved = None
         with Workers() as workers:
@@ -128,6 +146,7 @@ class LearnedKernel(Family):
             Training(columns_weighted=True, landmarks=n_landmarks),
             boundaries=by_target if candidate.by_boundary else (),
             moments=(np.append(centres.mean(), boundary_centres), self._spread),
+            candidate=replace(candidate, weights=self._features.for_refit(weights)),
         )
 
     @cached_property
@@ -244,8 +263,7 @@ def _kernels_for(
     n_rows = len(dataset.ranks)
     if len(splits) == 1 or dataset.times is not None:
         return [(never_tested(splits), splits)]
-    n_independent = n_rows if dataset.groups is None else len(np.unique(dataset.groups))
-    if n_independent >= max(_ROWS_FOR_ONE_KERNEL, _ROWS_PER_COLUMN_FOR_ONE_KERNEL * n_columns):
+    if not is_flattered_by_kernel(dataset, n_columns):
         return [(np.arange(n_rows), splits)]
     size = math.ceil(len(splits) / _KERNELS_OTHERWISE)
     batches = [splits[start : start + size] for start in range(0, len(splits), size)]

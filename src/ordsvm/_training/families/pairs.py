@@ -55,10 +55,14 @@ class ChosenGrid(NamedTuple):
 
 @dataclass(frozen=True)
 class PairsCandidate(Candidate):
-    """C multiplies the rows' weights. `chosen` are the grids that a fit on `n_rows` rows kept."""
+    """C multiplies the rows' weights. `chosen` are the grids that a fit on `n_rows` rows kept.
+
+    If the choice `is_final`, as in a refit, no fit adds to them.
+    """
 
     chosen: tuple[ChosenGrid, ...] = ()
     n_rows: int = 0
+    is_final: bool = False
 
 
 class _LinearPart(NamedTuple):
@@ -79,6 +83,17 @@ class _GridModel(NamedTuple):
     layouts: list[GridLayout]
     grids: dict[GridLayout, Any]
     ridges: list[RidgeBlock]
+
+    @property
+    def chosen(self) -> tuple[ChosenGrid, ...]:
+        return tuple(
+            ChosenGrid(
+                tuple(dimension.key for dimension in layout.dimensions),
+                layout.resolutions,
+                block.prior,
+            )
+            for layout, block in self.grids.items()
+        )
 
 
 class Pairs(Family):
@@ -108,16 +123,17 @@ class Pairs(Family):
     @classmethod
     def settled(cls, candidate: Any, folds: Sequence[Self]) -> Any:
         """Keep the grids that half of the folds chose. Few rows can afford to choose afresh."""
+        if candidate.is_final:
+            return candidate
         models = [fold._models[candidate.C] for fold in folds if candidate.C in fold._models]
         if not models or any(model.fit.n_rows < _LEAST_ROWS / 2 for model in models):
             return candidate
         votes: Counter[frozenset[DimensionKey]] = Counter()
         latest = {}
         for model in models:
-            for layout, block in model.grids.items():
-                keys = tuple(dimension.key for dimension in layout.dimensions)
-                votes[frozenset(keys)] += 1
-                latest[frozenset(keys)] = ChosenGrid(keys, layout.resolutions, block.prior)
+            for grid in model.chosen:
+                votes[frozenset(grid.keys)] += 1
+                latest[frozenset(grid.keys)] = grid
         kept = tuple(grid for keys, grid in latest.items() if 2 * votes[keys] >= len(models))
         return replace(candidate, chosen=kept, n_rows=models[0].fit.n_rows)
 
@@ -134,6 +150,7 @@ class Pairs(Family):
                 solution,
                 scores=model.fit.scores - offset,
                 boundaries=self._by_boundary(model, terms) if candidate.by_boundary else (),
+                candidate=replace(candidate, chosen=model.chosen, is_final=True),
             )
 
     @cached_property
@@ -161,7 +178,7 @@ class Pairs(Family):
         ridges = [RidgeBlock(part.X) for part in self._linear_parts]
         for ridge in ridges:
             fit.adopt(ridge, ridge.proposal(fit, FULL_TUNING))
-        if fit.n_rows > _MOST_GROWTH * candidate.n_rows:
+        if not candidate.is_final and fit.n_rows > _MOST_GROWTH * candidate.n_rows:
             selection.grow(workers)
         fit.deadline = self.deadline
         fit.converge(self.tol)

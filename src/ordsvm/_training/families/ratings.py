@@ -169,12 +169,14 @@ class Ratings(Family):
             usual = float(np.median([*self._given.values()]))
             penalties = np.array([self._given.get(name, usual) for name in model.names])
         solution = model.solver.solve(penalties[model.owners] / candidate.C, budget)
+        by_block = dict(zip(model.names, penalties.tolist(), strict=True))
         return Fit(
             self.rows.encoder("z"),
             ThresholdModel(terms=model.terms(solution.coef), thresholds=solution.thresholds),
             solution,
-            Training(penalties=dict(zip(model.names, penalties.tolist(), strict=True))),
+            Training(penalties=by_block),
             model.solver.scores.copy(),
+            candidate=replace(candidate, penalties=tuple(by_block.items())),
         )
 
     @cached_property

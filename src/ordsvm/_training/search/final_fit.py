@@ -23,6 +23,7 @@ from ordsvm._solvers.problem import Stop
 from ordsvm._training.families.family import Family, Fit
 from ordsvm._training.families.rows import Rows
 from ordsvm._training.families.settings import Settings
+from ordsvm._training.recipes import recipe_of
 from ordsvm._training.search.folds import blocks, sample
 from ordsvm._training.search.selection import Choice, choose
 from ordsvm._training.search.trials import centres_and_spread
@@ -134,6 +135,7 @@ def _training_record(choice: Choice, families: Sequence[Family], fits: Sequence[
     """The record of a sum is that of its first, most complex member, with each member's share."""
     candidate, family, first = choice.entry[0], families[0], fits[0]
     settings, dataset = family.settings, family.rows.dataset
+    members = [fit.candidate or member for fit, member in zip(fits, choice.entry, strict=True)]
     has_gap = all(member.loss not in (None, "logit") for member in families)
     has_C = "C" in family.tunes and np.inf > candidate.C
     record = structs.replace(
@@ -162,6 +164,7 @@ def _training_record(choice: Choice, families: Sequence[Family], fits: Sequence[
         weight_kind=dataset.weight_kind,
         group=dataset.uses.get("group"),
         held_out_groups=choice.held_out_groups,
+        recipe=recipe_of(members, settings, dataset),
     )
     if len(fits) == 1 or choice.calibration is None:
         return record

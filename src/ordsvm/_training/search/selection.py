@@ -35,7 +35,14 @@ from ordsvm._training.search.stages import (
     try_variants,
     tune_contenders,
 )
-from ordsvm._training.search.trials import Entry, Trial, Trials, ValidationResult, simplest_of_best
+from ordsvm._training.search.trials import (
+    FOLDS_AT_ONCE,
+    Entry,
+    Trial,
+    Trials,
+    ValidationResult,
+    simplest_of_best,
+)
 
 SEARCHED_ROWS = 8000  # a table that is much longer is first searched on a sample of this size
 _N_FOLDS = 6
@@ -101,22 +108,33 @@ class _Searches:
         return self.made[-1]
 
 
-def choose(rows: Rows, settings: Settings, on_fit: OnFit = lambda *_: None) -> Choice:
-    """Compare the families on six folds or, if the table is large, on one held-out part of it."""
-    searches, families = _Searches(settings, on_fit), _families_for(rows, settings)
-    dataset = rows.dataset
+def choose(
+    rows: Rows, settings: Settings, on_fit: OnFit = lambda *_: None, given: Entry = ()
+) -> Choice:
+    """Compare the families on six folds or, if the table is large, on one held-out part of it.
+
+    An entry that is `given` takes the place of the search, and is only tested on those folds.
+    """
+    searches, dataset = _Searches(settings, on_fit), rows.dataset
+    families = [] if given else _families_for(rows, settings)
+    given = tuple(_without_time_limit(member, rows, settings) for member in given)
     affordable_rows = searches.seconds * _CELLS_PER_SECOND / len(dataset.scale)
     sample_size = int(np.clip(affordable_rows, 1000, SEARCHED_ROWS))
     is_large = rows.n_rows > 1.25 * sample_size or not rows.is_local
-    if is_large and (one_split := hold_out(dataset, settings.seed)):
+    one_split = hold_out(dataset, settings.seed) if is_large else []
+    folds = one_split or splits(dataset, _N_FOLDS, settings.seed, latest_share=0.5)
+    if not folds:
+        candidate = given[0] if given else _first_candidate(families[0], rows, settings)
+        return Choice((candidate,), slope=1.0 if settings.keeps_likelihood else _SVM_SLOPE)
+    if given:
+        result = _tested(searches.new(rows, folds, share_of_time=1), given)
+        return replace(_choice_among([result], searches.made), tried=[], n_tried=1)
+    if one_split:
         learn, _ = one_split[0]
         sampled = sample_among(dataset, learn, sample_size, settings.seed)
         finalists = _search_large(searches, families, rows, one_split, sampled)
-    elif folds := splits(dataset, _N_FOLDS, settings.seed, latest_share=0.5):
-        finalists = _search_small(searches, families, rows, folds)
     else:
-        candidate = _first_candidate(families[0], rows, settings)
-        return Choice((candidate,), slope=1.0 if settings.keeps_likelihood else _SVM_SLOPE)
+        finalists = _search_small(searches, families, rows, folds)
     return _choice_among(finalists, searches.made)
 
 
@@ -138,8 +156,23 @@ def _families_for(rows: Rows, settings: Settings) -> list[type[Family]]:
 
 def _first_candidate(family: type[Family], rows: Rows, settings: Settings) -> Candidate:
     """What the family fits when there is no search."""
-    start = family.starts(settings, rows.usual_C)[0]
-    return family(rows, settings).for_all_rows(start, n_trial_rows=1, n_trials=np.inf)
+    return _without_time_limit(family.starts(settings, rows.usual_C)[0], rows, settings)
+
+
+def _without_time_limit(candidate: Candidate, rows: Rows, settings: Settings) -> Candidate:
+    family = candidate.family(rows, settings)
+    return family.for_all_rows(candidate, n_trial_rows=1, n_trials=np.inf)
+
+
+def _tested(search: Search, entry: Entry) -> ValidationResult:
+    """The entry on every fold. Only a few folds' matrices are in memory at a time."""
+    trials = search.trials
+    search.n_folds = len(trials.splits)
+    for n_done in range(0, search.n_folds, FOLDS_AT_ONCE):
+        for member in entry:
+            trials.run(member, n_done + FOLDS_AT_ONCE)
+        trials.free_designs()
+    return search.result(entry, search.n_folds)
 
 
 def _search_small(

@@ -1,6 +1,6 @@
 """The scorecard family: choose its columns and bins, and fit their points."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ from ordsvm._io.text import listed
 from ordsvm._model.terms import Binned
 from ordsvm._model.threshold_model import ThresholdModel
 from ordsvm._native.threads import Workers
-from ordsvm._records import Floats
+from ordsvm._records import Floats, Positive, require
 from ordsvm._solvers.problem import Solution
 from ordsvm._training.families.family import Candidate, Family, Fit
 from ordsvm._training.families.rows import Rows, random_subset
@@ -29,6 +29,7 @@ from ordsvm._training.families.scorecard.bins import (
 )
 from ordsvm._training.families.scorecard.posterior import (
     ALONE,
+    N_KINDS,
     BinFeatures,
     Posterior,
     posterior_mode,
@@ -44,6 +45,22 @@ _CLEAR_EVIDENCE = 0.001  # a p-value
 # In units of χ², how much worse and better than the search's bins others may fit, and still count
 # as its kind. Choosing cuts by eye can gain about this much from noise alone.
 _MOST_WORSE, _MOST_BETTER = 6.0, 20.0
+
+
+@dataclass(frozen=True)
+class ScorecardCandidate(Candidate):
+    """A refit's candidate has the card's `binnings`, and the prior's `variances` for each."""
+
+    binnings: tuple[Binning, ...] = ()
+    variances: tuple[tuple[Positive, ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        n_kinds = [len(by_kind) for by_kind in self.variances]
+        require(n_kinds == [N_KINDS] * len(self.binnings), "its bins do not each have a prior")
+
+    @property
+    def fixed_columns(self) -> Sequence[str]:
+        return [binning.column for binning in self.binnings]
 
 
 @dataclass(frozen=True)
@@ -116,8 +133,14 @@ class Scorecard(Family):
         prepared = _PreparedBins(bins.source, bins.are_all, in_folds=in_folds, fine=family._fine)
         return replace(settings, bins=prepared)
 
-    def solve(self, candidate: Candidate, is_rough: bool) -> Fit:
+    @classmethod
+    def starts(cls, settings: Settings, usual_C: float) -> list[Candidate]:
+        return [ScorecardCandidate(cls.name)]
+
+    def solve(self, candidate: ScorecardCandidate, is_rough: bool) -> Fit:
         """A rough fit is one in a fold, and keeps only some of the stated bins."""
+        if candidate.binnings:
+            return self._as_fit(candidate, *self._points(candidate, is_rough), is_rough)
         constraints, bins, dataset = _Constraints(), self.settings.bins, self.rows.dataset
         if isinstance(bins, _PreparedBins) and is_rough:
             constraints = bins.in_folds
@@ -131,14 +154,16 @@ class Scorecard(Family):
         # Bins were chosen in an approximation, so a step may yet go the wrong way. If one does,
         # its two bins are merged and the points are fitted again.
         while True:
-            features = [BinFeatures.of(column.binning, dataset) for column in chosen.values()]
-            solution, heights = self._points(features, is_rough)
+            binnings = tuple(column.binning for column in chosen.values())
+            variances = tuple(map(self._fine.posterior.prior_variances, chosen))
+            candidate = replace(candidate, binnings=binnings, variances=variances)
+            features, solution, heights = self._points(candidate, is_rough)
             mended = {}
             for (name, column), column_heights in zip(chosen.items(), heights, strict=True):
                 if len(wrong := column.wrong_steps(column_heights)):
                     mended[name] = column.without_step(wrong[0])
             if not mended:
-                return self._as_fit(features, solution, heights, is_rough)
+                return self._as_fit(candidate, features, solution, heights, is_rough)
             chosen |= mended
 
     def _constraints_in_folds(self, bins: StatedBins) -> _Constraints:
@@ -225,10 +250,18 @@ class Scorecard(Family):
         widths = np.cumsum([column.width for column in ranked])
         return ranked[: widths.searchsorted(_MOST_FEATURES) + 1]
 
-    def _points(self, features: list[BinFeatures], is_rough: bool) -> tuple[Solution, list[Floats]]:
-        """The solution, and each column's part of the score in each of its bins."""
+    def _points(
+        self, candidate: ScorecardCandidate, is_rough: bool
+    ) -> tuple[list[BinFeatures], Solution, list[Floats]]:
+        """The features, the solution, and each column's part of the score in each of its bins."""
+        features = [BinFeatures.of(binning, self.rows.dataset) for binning in candidate.binnings]
         encoder, directions = Encoder(tuple(features)), self.settings.directions
-        variances = np.concatenate([*map(self._fine.posterior.prior_variances, features)])
+        variances = np.concatenate(
+            [
+                np.take(by_kind, column.kinds)
+                for column, by_kind in zip(features, candidate.variances, strict=True)
+            ]
+        )
         signs = np.concatenate(
             [
                 np.where(column.kinds == ALONE, 0.0, directions.get(column.column, 0))
@@ -241,10 +274,15 @@ class Scorecard(Family):
             column.table @ solution.coef[span]
             for column, (_, span) in zip(features, encoder.spans, strict=True)
         ]
-        return solution, heights
+        return features, solution, heights
 
     def _as_fit(
-        self, features: list[BinFeatures], solution: Solution, heights: list[Floats], is_rough: bool
+        self,
+        candidate: ScorecardCandidate,
+        features: list[BinFeatures],
+        solution: Solution,
+        heights: list[Floats],
+        is_rough: bool,
     ) -> Fit:
         if is_rough:
             counts = [column.shares[:, None] for column in features]
@@ -258,13 +296,13 @@ class Scorecard(Family):
             # A bin that had no rows, such as one for missing values, counts as average.
             values[(masses == 0) & (np.arange(len(masses)) >= binning.n_ordered)] = mean
             terms.append(Binned(binning, values, values, column_counts.ravel(), mean=mean))
-            if isinstance(binning, Groups):
+            if isinstance(binning, Groups) or is_rough:  # Only a final fit describes its columns.
                 transforms += binning.transforms
             else:
                 transforms += self._encoder.by_column.get(column.column, binning.transforms)
         used = tuple(transform for transform in transforms if not isinstance(transform, Cycle))
         model = ThresholdModel(terms=tuple(terms), thresholds=solution.thresholds)
-        return Fit(Encoder(used), model, solution)
+        return Fit(Encoder(used), model, solution, candidate=candidate)
 
     def _counts_by_level(self, features: list[BinFeatures]) -> list[Floats]:
         """For each column, the training rows in each bin and level, in the weights' own units."""

@@ -24,8 +24,8 @@ from ordsvm._solvers.linear.logit import solve_logit
 from ordsvm._solvers.problem import Budget, Problem, Solution, penalty_of
 from ordsvm._training.families.rows import Design, Rows
 
-_N_KINDS = 3
-TREND, STEP, ALONE = range(_N_KINDS)  # the kinds of feature
+N_KINDS = 3
+TREND, STEP, ALONE = range(N_KINDS)  # the kinds of feature
 _FIRST_VARIANCES = np.array([0.2, 0.4, 0.3]) ** 2  # by kind, in log-odds
 _POOLING = 1.0  # the variance of all columns counts as so many well-determined coefficients
 _ROUNDS = 4
@@ -122,7 +122,7 @@ class Posterior:
 
         # The features of one kind in one column form a group, with one variance.
         columns = np.repeat(np.arange(len(features)), [column.width for column in features])
-        groups = _N_KINDS * columns + kinds
+        groups = N_KINDS * columns + kinds
         for _ in range(_ROUNDS):
             self._update(information, gradient_at_zero)
             self._pooled = self._learned_variances(kinds, _FIRST_VARIANCES)
@@ -130,7 +130,7 @@ class Posterior:
             self.variances = by_group[groups]
         self._update(information, gradient_at_zero)
         names = [column.column for column in features]
-        self._by_column = dict(zip(names, by_group.reshape(-1, _N_KINDS), strict=True))
+        self._by_column = dict(zip(names, by_group.reshape(-1, N_KINDS), strict=True))
 
     @property
     def spans(self) -> Any:
@@ -143,12 +143,12 @@ class Posterior:
         other.mean, other.covariance = self.mean.copy(), self.covariance.copy()
         return other
 
-    def prior_variances(self, features: BinFeatures) -> Floats:
-        """The variances for other bins of a column.
+    def prior_variances(self, column: str) -> tuple[float, ...]:
+        """The variance of each kind of feature, for other bins of a column.
 
         They are not learned again, since bins that were chosen to differ would overstate them.
         """
-        return np.asarray(self._by_column.get(features.column, self._pooled)[features.kinds])
+        return tuple(self._by_column.get(column, self._pooled).tolist())
 
     def condition(self, span: slice, contrasts: Floats) -> None:
         """Set these contrasts of some coefficients to zero. The others make up what they can."""
