@@ -84,6 +84,16 @@ def test_the_same_rows_give_the_model_back_twice_over(options, tolerance, tmp_pa
     assert refitted.training["candidates_tried"] == 1
 
 
+def test_plenty_of_rows_are_all_tested_and_give_much_the_same_model():
+    rows = applicants(1500)
+    model = trained(rows, method="additive")
+    refitted = model.refit(rows)
+    assert_allclose(refitted.predict_proba(rows), model.predict_proba(rows), atol=0.02)
+    before, after = model.training["held_out"], refitted.training["held_out"]
+    assert after["rows"] == 1500
+    assert after["somers_d"] == pytest.approx(before["somers_d"], abs=0.01)
+
+
 def test_a_stated_model_is_the_one_that_train_gives_on_the_new_rows():
     formula, later = "grade ~ ns(income, df=2) + debt + home", applicants(seed=1, debt_slope=1)
     refitted = trained(formula=formula).refit(later)

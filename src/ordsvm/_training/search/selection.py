@@ -46,6 +46,8 @@ from ordsvm._training.search.trials import (
 
 SEARCHED_ROWS = 8000  # a table that is much longer is first searched on a sample of this size
 _N_FOLDS = 6
+_FEWER_FOLDS = 3  # for a refit that has so many rows in all, and so many for each feature:
+_ROWS_FOR_FEWER_FOLDS, _ROWS_PER_FEATURE_FOR_FEWER_FOLDS = 1000, 50
 _CELLS_PER_SECOND = 100_000  # rows × levels that a search can take, for each second it is given
 _STILL_IN_REACH = 0.15  # a simple family this far behind on a sample may yet win on all rows
 _EXACT_COST = 2.5  # of a final fit, in rough fits to as many rows
@@ -113,7 +115,7 @@ def choose(
 ) -> Choice:
     """Compare the families on six folds or, if the table is large, on one held-out part of it.
 
-    An entry that is `given` takes the place of the search, and is only tested on those folds.
+    An entry that is `given` takes the place of the search, and is only tested.
     """
     searches, dataset = _Searches(settings, on_fit), rows.dataset
     families = [] if given else _families_for(rows, settings)
@@ -122,7 +124,8 @@ def choose(
     sample_size = int(np.clip(affordable_rows, 1000, SEARCHED_ROWS))
     is_large = rows.n_rows > 1.25 * sample_size or not rows.is_local
     one_split = hold_out(dataset, settings.seed) if is_large else []
-    folds = one_split or splits(dataset, _N_FOLDS, settings.seed, latest_share=0.5)
+    n_folds = _n_folds_for_refit(rows, settings, given) if given else _N_FOLDS
+    folds = one_split or splits(dataset, n_folds, settings.seed, latest_share=0.5)
     if not folds:
         candidate = given[0] if given else _first_candidate(families[0], rows, settings)
         return Choice((candidate,), slope=1.0 if settings.keeps_likelihood else _SVM_SLOPE)
@@ -162,6 +165,19 @@ def _first_candidate(family: type[Family], rows: Rows, settings: Settings) -> Ca
 def _without_time_limit(candidate: Candidate, rows: Rows, settings: Settings) -> Candidate:
     family = candidate.family(rows, settings)
     return family.for_all_rows(candidate, n_trial_rows=1, n_trials=np.inf)
+
+
+def _n_folds_for_refit(rows: Rows, settings: Settings, given: Entry) -> int:
+    """Fewer folds also test every row, but learn from fewer, which shows unless rows are plenty.
+
+    Where training had nothing to choose, a refit keeps its folds, and so gives just its model.
+    """
+    dataset = rows.dataset
+    n_independent = len(dataset.ranks if dataset.groups is None else np.unique(dataset.groups))
+    balance = Outcomes.of(dataset.ranks, dataset.weights, len(dataset.scale)).balance
+    for_features = _ROWS_PER_FEATURE_FOR_FEWER_FOLDS * rows.encoder(given[0].scaling).width
+    are_plenty = n_independent * balance >= max(_ROWS_FOR_FEWER_FOLDS, for_features)
+    return _FEWER_FOLDS if are_plenty and not settings.is_fixed else _N_FOLDS
 
 
 def _tested(search: Search, entry: Entry) -> ValidationResult:
