@@ -103,6 +103,13 @@ def test_bad_requests_are_refused(model, arguments, words):
         model.configure(**{"worse": "high"} | arguments)
 
 
+def test_points_settle_the_worse_end_only_if_it_is_the_rarer():
+    with pytest.raises(InputError, match=r"but then [6-9]\d% of the rows are bad"):
+        ordsvm.train(TABLE, "y", method="scorecard").configure(approve=0.7)
+    card = ordsvm.train(TABLE, "y", [1, 0], method="scorecard").configure(approve=0.7)
+    assert np.mean(card.predict(NEW) == 0) == pytest.approx(0.7, abs=0.03)
+
+
 def test_an_older_file_is_told_to_give_rows():
     with pytest.raises(InputError, match="calibration"):
         ordsvm.load(OLDER / "scorecard.ordsvm").configure(approve=0.7)

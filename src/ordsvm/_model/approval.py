@@ -21,6 +21,7 @@ from ordsvm._warning import warn
 FEWEST_ROWS = 30  # to set a cut-off or fit probabilities on
 _ROUNDING = 1e-9  # Values that differ by a smaller share of their range are tied.
 _LARGEST_SILENT_MISS = 0.1  # between the share that was asked for and the one that ties allow
+_MOST_BAD_UNLESS_STATED = 0.5
 _WITH_CALIBRATION = "--calibration TABLE (Python: calibration=table)"
 
 
@@ -67,7 +68,15 @@ def with_approval(fitted: FittedModel, share: Any) -> FittedModel:
     source = "the model's held-out record" if record.is_cross_validated else "the table"
     check_enough_rows(record.row_weights, record.are_counts, "approve", source)
     fitted = with_share_approved(fitted, float(share), float(share))
-    if abs((reached := approval(fitted).share) - share) > _LARGEST_SILENT_MISS:
+    reached, _, bad_rate_of_all = approval(fitted)
+    # Points take the low end for the worse unless told, which would approve the riskiest rows here.
+    if fitted.policy.worse is None and bad_rate_of_all > _MOST_BAD_UNLESS_STATED:
+        raise InputError(
+            f"approve needs to know which end of the scale is worse. The points take the "
+            f"{fitted.worse} end for it, but then {bad_rate_of_all:.0%} of the rows are bad. "
+            "Give --worse low or --worse high (Python: worse=)."
+        )
+    if abs(reached - share) > _LARGEST_SILENT_MISS:
         warn(
             f"So many rows have the same score that no cut-off approves {share:.0%}. The nearest "
             f"approves {reached:.0%}."
