@@ -223,6 +223,19 @@ def test_the_share_to_approve_is_set_again_and_a_recalibration_is_dropped(card):
     assert_allclose(recalibrated.refit(later).points(later), card.refit(later).points(later))
 
 
+def test_one_level_for_all_is_judged_by_the_rule_that_is_kept():
+    random = np.random.default_rng(0)
+    debt = random.random(3000)
+    rows = pd.DataFrame({"debt": debt, "bad": random.random(3000) < 0.2 * debt**2})
+    with pytest.warns(UserWarning, match="is their median"):
+        card = ordsvm.train(rows, "bad", method="scorecard", worse="high")
+    with pytest.warns(UserWarning, match="is their median"):
+        card.refit(rows)
+    assert card.configure(approve=0.7).refit(rows).predict(rows).any()
+    with pytest.warns(UserWarning, match="stored cut-offs give"):
+        card.configure(cutoffs=0).refit(rows)
+
+
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [

@@ -167,7 +167,12 @@ def warn_of_shortfalls(outcome: Outcome, rows: Rows, settings: Settings, choice:
         )
     elif not fitted.training.converged:
         warn("The final fit stopped short of its optimum. A lower C makes it easier.")
-    if not settings.is_stated and (rank := _only_rank(fitted, rows.dataset)) is not None:
+
+
+def warn_of_one_level(outcome: Outcome, settings: Settings) -> None:
+    """Say if the model's decision rule gives all the training rows the same level."""
+    fitted = outcome.fitted
+    if not settings.is_stated and (rank := _only_rank(fitted, outcome.dataset)) is not None:
         warn(_one_level_message(outcome, fitted.scale.levels.tolist()[rank]))
 
 
@@ -182,8 +187,13 @@ def _only_rank(fitted: FittedModel, dataset: Dataset) -> int | None:
 
 def _one_level_message(outcome: Outcome, level: object) -> str:
     if outcome.held_out and outcome.held_out.has_skill:
-        metric = outcome.fitted.rule.metric
-        reason = f"gives the best {metric}" if metric else "is their median"
+        rule = outcome.fitted.rule
+        reasons = {
+            "median": "is their median",
+            "cost": "has the least expected cost",
+            "cutoffs": "is what the stored cut-offs give",
+        }
+        reason = f"gives the best {rule.metric}" if rule.metric else reasons[rule.kind]
         metrics = outcome.held_out.metrics
         name, title = ("auc", "the AUC") if "auc" in metrics else ("somers_d", "Somers' D")
         return (

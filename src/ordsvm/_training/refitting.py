@@ -22,6 +22,7 @@ from ordsvm._model.training_record import Recipe
 from ordsvm._reports.overview import TrainingRows
 from ordsvm._reports.progress import Progress
 from ordsvm._training.families.settings import Settings
+from ordsvm._training.outcome import warn_of_one_level
 from ordsvm._training.reading import read_for_training, run_of
 from ordsvm._training.recipes import entry_of, known_columns, settings_of
 from ordsvm._training.training_run import run_training
@@ -53,6 +54,7 @@ def refit(
     _warn_of_changed_bins(old, new)
     new = replace(new, headerless=new.headerless or old.headerless)
     new = _configured_like(old, new)
+    warn_of_one_level(replace(outcome, fitted=new), settings)
     return new, TrainingRows.of(new, outcome.dataset, run_of(source, dataset, settings))
 
 

@@ -13,7 +13,13 @@ from ordsvm._training.families.directions import with_known_columns
 from ordsvm._training.families.family import Candidate, Family, family_named
 from ordsvm._training.families.rows import Rows
 from ordsvm._training.families.settings import Settings
-from ordsvm._training.outcome import Outcome, outcome_of, warn_of_opposition, warn_of_shortfalls
+from ordsvm._training.outcome import (
+    Outcome,
+    outcome_of,
+    warn_of_one_level,
+    warn_of_opposition,
+    warn_of_shortfalls,
+)
 from ordsvm._training.search.final_fit import fit_choice
 from ordsvm._training.search.folds import with_usable_folds
 from ordsvm._training.search.repeats import ready_for_folds
@@ -67,6 +73,8 @@ def run_training(
         warn_of_unused(family.encoder_of(rows, choice.entry[0].scaling), dataset)
     outcome = outcome_of(fit_choice(rows, settings, choice), dataset)
     warn_of_shortfalls(outcome, rows, settings, choice)
+    if not given:  # A refit is judged once it has the earlier model's decision rule.
+        warn_of_one_level(outcome, settings)
     warn_of_opposition(dataset, settings, choice.entry[0])
     return outcome
 
