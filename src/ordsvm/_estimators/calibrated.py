@@ -60,6 +60,17 @@ class CalibratedOrdinal(MetaEstimatorMixin, OrdinalClassifier):  # type: ignore[
     order_, classes_ : ndarray of shape (n_levels,)
         The levels, lowest first and sorted.
 
+    Notes
+    -----
+    Each fold's scores are shifted so that its most central threshold agrees with the final
+    copy's. `AutoOrdinal` may choose another method in each fold, so its scores are matched by
+    their mean and standard deviation instead. If no fold can test a level, the final copy scores
+    that level's rows. A level with no rows keeps its column of probabilities.
+
+    X may be whatever the estimator takes, such as NaN or raw columns. `sample_weight` goes to both
+    the estimator and the calibration. The calibration takes whole weights as repeated rows, and
+    the unit of other weights does not matter to it.
+
     Examples
     --------
     >>> from ordsvm import LinearOrdinalSVC, datasets

@@ -203,7 +203,12 @@ class OrdinalSVC(ThresholdClassifier):
 
     @by_partition
     def latent_score(self, X: ArrayLike) -> NDArray[np.float64]:
-        """The score of each row, shape (n,). With a precomputed kernel, X is K(new, training)."""
+        """The score of each row, shape (n,). With a precomputed kernel, X is K(new, training).
+
+        Kernel values are in float64, with one exception. If X and the training rows are both
+        float32, with 64 or more dense columns, they are in float32 as long as the scores keep
+        about four decimals. A row's score never depends on the rows beside it.
+        """
         check_is_fitted(self, "thresholds_")
         self._check_device(self._kernel)
         rows = validate_data(self, X, **FLOAT_ROWS, reset=False)
