@@ -379,7 +379,10 @@ class Model:
             A share, such as 0.7. The cut-off at `boundary` is set so that this share of the
             held-out rows, by weight, gets the better levels. Tied rows stay together. `summary`
             gives the share that was reached, and the bad rate to expect. The model must know its
-            `worse` end.
+            `worse` end, and have at least 30 such rows. Other cut-offs move only to stay in order.
+            If the thresholds or the spread move with the row, the limit is on the probability of
+            the worse levels instead. It replaces a stored cost or cut-offs, and is set again when
+            `worse` or `boundary` changes.
         reasons : dict, frame or path, default=None
             By column, its code or `(code, wording)`. Or a table of `column`, `code` and `wording`.
         calibration : path or frame, default=None
@@ -463,6 +466,26 @@ class Model:
 
         With random intercepts, an estimate compares rows of the same group, and
         `training["inference"]["random"]` has each grouping factor's standard deviation.
+
+        Notes
+        -----
+        The model is P(level ≤ k) = F(threshold_k − Σ estimate × value), where F is the link's
+        distribution function. Dates are in days. An ordered category is coded like any other, and
+        spellings that differ in their capitals, such as "AA" and "Aa", are different categories.
+        Terms that repeat others, empty cells of an interaction and terms that separate the levels
+        are named, and get no errors.
+
+        McFadden's R² is 1 minus the ratio of the log-likelihood to that of the null model, which
+        has only the thresholds and any offsets. In the intraclass correlation, the link's own
+        variance is π²/3 for the logit, 1 for the probit and π²/6 for the others.
+
+        If `nominal` terms would make the thresholds cross, the fit keeps them in order in every
+        training row, and warns. The other terms then get Wald tests, and neither the nominal terms
+        nor parallel slopes are tested.
+
+        With `group` and G groups, the column `z` holds Student's t, and `attrs["df"]` its degrees
+        of freedom. A χ² statistic W on k degrees of freedom becomes F = (G − k) W / (k (G − 1)),
+        on k and G − k degrees of freedom.
         """
         from ordsvm._reports.coefficients import coef_table
 
@@ -517,8 +540,9 @@ class Model:
         `names` head the models' columns, and `reference` is as in `coef_table`.
 
         Each model gets a likelihood-ratio test against the nearest earlier one that is nested in
-        it, or in which it is nested, if both were fitted to the same rows. A note says why a model
-        has no test.
+        it, or in which it is nested, as `age` is in `ns(age, df=3)`. Both need the same rows,
+        weights, link and quadrature, and errors from the likelihood. A note says why a model has
+        no test.
         """
         from ordsvm._reports.summary import summary
 

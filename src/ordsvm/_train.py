@@ -80,7 +80,8 @@ def train(
         for a few bins of each column.
     C, gamma : float, default=None
         As in the SVMs, and chosen from the data unless given. For "logit", `alpha` is 1 / C,
-        and `float("inf")` fits with no penalty, which `Model.coef_table` needs.
+        and `float("inf")` fits with no penalty, which `Model.coef_table` needs. For "pairs", C
+        multiplies the rows' weights.
     loss : {"squared_hinge", "hinge", "logit"}, default=None
         By default "squared_hinge". The kernels have only "hinge", and "logit" is for "additive".
     boundaries : {"all", "adjacent"}, default="all"
@@ -92,7 +93,8 @@ def train(
         A function of predicted levels in `ordsvm.metrics`. The model stores the decision rule that
         is best by it. By default it predicts the median, which is best by "rank_mae".
     max_time : float, default=None
-        The search is shortened so that training takes about this many seconds.
+        The search is shortened so that training takes about this many seconds, once the table is
+        read. A large "rbf" or "laplacian" fit may then be approximated, with a warning.
     seed : int, default=0
         The random seed for splitting into folds.
     group, time, weight : str, default=None
@@ -154,6 +156,27 @@ def train(
         Its scores on held-out rows are in `training["held_out"]`, and their 95% intervals in
         `training["held_out_intervals"]`.
 
+    Notes
+    -----
+    **Matching an estimator.** If you name a method and give its `C`, and a kernel's `gamma`, the
+    model has the score and thresholds of that estimator on standardised columns, with outliers
+    clipped. Only then is a count of 2 exactly the same as two rows. The model still predicts the
+    median level, whereas `OrdinalLogit` predicts the likeliest.
+
+    **Whole weights of unknown kind** are fitted as repeated rows in two cases. One is when some
+    are 2 and at least half are 3 or less, as after merging equal rows. The other is when `C` is
+    given with "linear", "logit", "additive", "rbf" or "laplacian". Intervals still treat them as
+    sampling weights.
+
+    **Landmarks.** Where a few hundred rows can represent the others, "learned" bases its score on
+    only those landmarks, which makes predicting quick. It still learns from every row.
+
+    **Sentence models.** The encoder's configuration sets the most tokens, the default prompt, the
+    pooling and any dense layers, whose weights must be in safetensors. Any other module or option
+    that would change the vectors is refused. A model without `modules.json` takes the mean over as
+    many tokens as it has positions, or 512 if it does not say. A model file of format 2 keeps
+    the encoding that it was trained with, which is the mean over at most 256 tokens.
+
     Examples
     --------
     >>> import ordsvm, pandas as pd
@@ -202,7 +225,15 @@ def compare(
         The best is first. Its columns are the metrics; `behind`, how much worse than the best the
         method is in `metric`; `behind_low` and `behind_high`, a paired 95% interval for that; and
         `seconds` for one fold, tuning included. With two levels it also has `auc`, `somers_d`,
-        `ks_1`, `precision` and `recall`, each with `_low_95` and `_high_95`.
+        `ks_1`, `precision` and `recall`, each with `_low_95` and `_high_95`. Its `attrs` hold
+        `target`, `metric`, `rows`, `table_rows`, `folds` and `order`. `ordsvm compare --json`
+        gives those too, and the methods under `entries`.
+
+    Notes
+    -----
+    Each baseline tries z-scores and ranks as its features, and C from 0.001 to 100. `OneVsOne` is
+    left out above 12 levels. Scores become quantiles within each fold before they are pooled. The
+    intervals come from the bootstrap of `Model.evaluate`, over rows or groups.
 
     Examples
     --------
