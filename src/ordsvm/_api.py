@@ -445,9 +445,9 @@ class Model:
         Examples
         --------
         >>> import ordsvm, pandas as pd
-        >>> table = pd.DataFrame({"age": range(20, 80), "risk": [1] * 30 + [2] * 30})
+        >>> table = pd.DataFrame({"age": range(20, 80, 2), "risk": [1] * 15 + [2] * 15})
         >>> model = ordsvm.train(table, "risk", method="linear")
-        >>> later = model.refit(table.assign(risk=[1] * 40 + [2] * 20))
+        >>> later = model.refit(table.assign(risk=[1] * 20 + [2] * 10))
         >>> model.predict({"age": 55}).tolist(), later.predict({"age": 55}).tolist()
         ([2], [1])
         """
