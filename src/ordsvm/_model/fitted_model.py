@@ -165,9 +165,11 @@ class FittedModel(ThresholdModel):
             return self
         check_coverage(coverage)
         if self.ranges is None:
+            # Training holds out no rows for the null model, so training again would not help it.
+            advice = "Train again, or give some" if self.columns else "Give some"
             raise InputError(
                 "Ranges need rows that the fit did not see, and this model was saved without any. "
-                "Train again, or give some: ordsvm configure MODEL --calibration TABLE (Python: "
+                f"{advice}: ordsvm configure MODEL --calibration TABLE (Python: "
                 "model.configure(calibration=table))."
             )
         floors = self.ranges.floors_at(coverage, by_level)

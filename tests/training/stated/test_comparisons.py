@@ -74,6 +74,14 @@ def test_the_null_model_is_an_ordinary_model(poll, command):
         model.marginal_effects(poll)
 
 
+def test_the_null_model_takes_its_ranges_from_calibration_rows(poll):
+    model = fit(poll[::2], "1")
+    with pytest.raises(ordsvm.InputError, match=r"without any\. Give some"):
+        model.predict_range({})
+    ranges = model.configure(calibration=poll[1::2]).predict_range({}, coverage=0.7)
+    assert ranges.iloc[0].tolist() == ORDER[:2]  # which hold 50% and 35% of the answers
+
+
 def test_mcfaddens_r2_is_against_the_thresholds_and_offsets(poll):
     plain, with_offset = (
         fit(poll, "gender + age"),
