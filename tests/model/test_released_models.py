@@ -1,7 +1,7 @@
 """Replay the saved models of every released format. Never regenerate them: they are the promise.
 
-They were trained on made-up data. Beside each model lies what its release predicted, explained
-and exported, in files of the same stem. A new release only adds a folder of such files.
+They were trained on made-up data. Beside each model lies what its release predicted, explained,
+showed and exported, in files of the same stem. A new release only adds a folder of such files.
 """
 
 import io
@@ -23,7 +23,10 @@ from pandas.testing import assert_frame_equal
 from ordsvm import load
 from ordsvm._columns.roles import ROLES
 from ordsvm._columns.transforms import AnyTransform
+from ordsvm._model.decision import DecisionRule
+from ordsvm._model.held_out import HeldOut
 from ordsvm._model.model_file import _Description
+from ordsvm._model.policy import Policy, Recalibration
 from ordsvm._model.terms import TERMS
 
 HERE = Path(__file__).parent
@@ -112,10 +115,12 @@ def test_a_released_model_gives_what_it_did(command, released, is_saved_again):
     lines = model.explain(rows)
     by_row = lines.groupby("row")
     total = by_row.margin.first() if "margin" in lines else predicted.score
-    assert_allclose(by_row.contribution.sum() + by_row.baseline.first(), total, atol=1e-6)
+    if model.columns:  # the null model has no lines
+        assert_allclose(by_row.contribution.sum() + by_row.baseline.first(), total, atol=1e-6)
     if released.beside(".explained.csv").exists():
         explained = pd.read_csv(released.beside(".explained.csv"))
-        if "margin" in lines:  # the release explained the score, and left out the shifts
+        if "margin" in lines and released.version < 4:
+            # Those releases explained the score, and left out the shifts.
             explained = explained.drop(columns=["baseline", "column", "value", "contribution"])
         if released.version == 1:
             assert_same(output_of("explain", ""), explained)
@@ -125,8 +130,53 @@ def test_a_released_model_gives_what_it_did(command, released, is_saved_again):
         else:
             ours = output_of("explain", "--top 2")[explained.columns]
             assert_frame_equal(ours, explained, rtol=0, atol=1e-6)
-    if released.version >= 3:
+    if released.version >= 3 and model.columns:
         assert model.drift(rows)["levels_psi"] > 0
+
+
+def leaves(value, path=()):
+    """Each number or text inside nested dicts and lists, by its path."""
+    if not isinstance(value, dict | list):
+        return {path: value}
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return {at: leaf for key, item in items for at, leaf in leaves(item, (*path, key)).items()}
+
+
+@each_model(".shown.json")
+def test_a_released_model_shows_the_figures_that_it_did(command, released):
+    """Most are worked out from the held-out record when they are asked for."""
+    record = json.loads(released.beside(".shown.json").read_text("utf-8"))
+    ours = leaves(json.loads(command(f"show {released.path} --json").out))
+    for path, value in leaves(record).items():
+        expected = pytest.approx(value, rel=1e-6, abs=1e-9) if isinstance(value, float) else value
+        assert ours[path] == expected, path
+    for options in "", "--format text":
+        printed = " ".join(command(f"show {released.path} {options}").out.split())
+        assert f"for {record['target']}, fitted on {record['rows']} rows" in printed
+
+
+@each_model(".shown.json")
+def test_a_released_recipe_refits(released):
+    model, rows = load(released.path), pd.read_csv(released.path.with_name("later.csv"))
+    refitted = model.refit(rows)
+    assert refitted.training["rows"] == len(rows) != model.training["rows"]
+    assert refitted.training["method"] == model.training["method"]
+    assert refitted.columns == model.columns
+    if model.columns:  # the later rows follow the same law as training's
+        assert np.corrcoef(refitted.latent_score(rows), model.latent_score(rows))[0, 1] > 0.8
+    else:
+        shares = rows.y.value_counts(normalize=True).sort_index()
+        assert_allclose(refitted.predict_proba(rows).iloc[0], shares, atol=1e-6)
+
+
+def test_released_random_effects_are_the_intercepts_that_score():
+    model = load(HERE / "format-4/random-intercepts.ordsvm")
+    rows = pd.read_csv(HERE / "format-4/new.csv")
+    effects = model.random_effects().set_index("value").estimate
+    intercepts = effects[rows.region].to_numpy() + effects[rows.region + ":" + rows.office]
+    with pytest.warns(UserWarning, match="new"):
+        without_intercepts = model.latent_score(rows.assign(region="abroad"))
+    assert_allclose(model.latent_score(rows) - without_intercepts, intercepts, atol=1e-9)
 
 
 @each_model()
@@ -140,6 +190,9 @@ def test_a_released_model_opens_whole(released, tmp_path):
         assert_holds_format_1(new, old)
         return
     assert members(again) | {"model.json": None} == members(released.path) | {"model.json": None}
+    if released.version == 4:
+        assert new | {"written_by": None} == old | {"written_by": None}
+        return
     old.get("policy", {}).pop("decision", None)  # the rule's own fields now say that
     assert in_older_layout(new) == in_older_layout(old)
 
@@ -182,8 +235,7 @@ def kinds_in(record):
 def test_the_files_hold_every_kind_of_term_transform_role_and_field():
     of_format_2 = [description(model.path) for model in MODELS if model.version == 2]
     transforms = {kind.__struct_config__.tag for kind in get_args(AnyTransform)} - {"words"}
-    released_terms = {*TERMS} - {"cells"}  # which came with format 4
-    terms_of_format_2 = released_terms - {"grid", "formula", "binned"}
+    terms_of_format_2 = {*TERMS} - {"grid", "formula", "binned", "cells"}
     kinds = kinds_in([described["terms"] for described in of_format_2]) - {None}
     assert kinds == terms_of_format_2 | transforms
     columns = [column for described in of_format_2 for column in described["columns"]]
@@ -191,9 +243,24 @@ def test_the_files_hold_every_kind_of_term_transform_role_and_field():
 
     since_format_2 = [description(model.path) for model in MODELS if model.version >= 2]
     terms = [term for described in since_format_2 for term in described["terms"]]
-    assert {term["kind"] for term in terms} == released_terms
-    elsewhere = {"headerless", "rule", "held_out", "older_ranges"}  # in formats 1 and 4
+    assert {term["kind"] for term in terms} == {*TERMS}
+    # Format 1 has the first, and the second is written when a file of format 3 is saved again.
+    elsewhere = {"headerless", "older_ranges"}
     assert set().union(*since_format_2) >= {*_Description.__struct_fields__} - elsewhere
+
+
+def test_the_files_of_format_4_hold_every_field_that_came_with_it():
+    described = [description(model.path) for model in MODELS if model.version == 4]
+
+    def fields_of(key, records):
+        return set().union(*(record.get(key, ()) for record in records))
+
+    for key, kind in ("held_out", HeldOut), ("rule", DecisionRule), ("policy", Policy):
+        assert fields_of(key, described) == {*kind.__struct_fields__}
+    policies = [model.get("policy", {}) for model in described]
+    assert fields_of("recalibration", policies) == {*Recalibration.__struct_fields__}
+    assert fields_of("training", described) >= {"recipe", "landmarks", "random_effects"}
+    assert "importance" in fields_of("profile", described)
 
 
 def test_arrays_stand_inline_and_as_members():
