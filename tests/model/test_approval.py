@@ -104,8 +104,11 @@ def test_bad_requests_are_refused(model, arguments, words):
 
 
 def test_points_settle_the_worse_end_only_if_it_is_the_rarer():
+    card = ordsvm.train(TABLE, "y", method="scorecard")
     with pytest.raises(InputError, match=r"but then [6-9]\d% of the rows are bad"):
-        ordsvm.train(TABLE, "y", method="scorecard").configure(approve=0.7)
+        card.configure(approve=0.7)
+    assert not card.evaluate(NEW, details=True).get("cutoffs")
+    assert card.configure(worse="high").evaluate(NEW, details=True)["cutoffs"]
     card = ordsvm.train(TABLE, "y", [1, 0], method="scorecard").configure(approve=0.7)
     assert np.mean(card.predict(NEW) == 0) == pytest.approx(0.7, abs=0.03)
 

@@ -21,7 +21,6 @@ from ordsvm._warning import warn
 FEWEST_ROWS = 30  # to set a cut-off or fit probabilities on
 _ROUNDING = 1e-9  # Values that differ by a smaller share of their range are tied.
 _LARGEST_SILENT_MISS = 0.1  # between the share that was asked for and the one that ties allow
-_MOST_BAD_UNLESS_STATED = 0.5
 _WITH_CALIBRATION = "--calibration TABLE (Python: calibration=table)"
 
 
@@ -52,6 +51,11 @@ def check_enough_rows(weights: Floats, are_counts: bool, option: str, source: st
         )
 
 
+def is_worse_end_in_doubt(fitted: FittedModel, bad_rate: float) -> bool:
+    """Unless told, points take the low end for the worse. That is doubtful if it has most rows."""
+    return fitted.policy.worse is None and bad_rate > 0.5
+
+
 def with_approval(fitted: FittedModel, share: Any) -> FittedModel:
     """The model that approves this share of its held-out rows, or the nearest that ties allow."""
     check_share(share)
@@ -69,8 +73,7 @@ def with_approval(fitted: FittedModel, share: Any) -> FittedModel:
     check_enough_rows(record.row_weights, record.are_counts, "approve", source)
     fitted = with_share_approved(fitted, float(share), float(share))
     reached, _, bad_rate_of_all = approval(fitted)
-    # Points take the low end for the worse unless told, which would approve the riskiest rows here.
-    if fitted.policy.worse is None and bad_rate_of_all > _MOST_BAD_UNLESS_STATED:
+    if is_worse_end_in_doubt(fitted, bad_rate_of_all):
         raise InputError(
             f"approve needs to know which end of the scale is worse. The points take the "
             f"{fitted.worse} end for it, but then {bad_rate_of_all:.0%} of the rows are bad. "

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ordsvm._model import measures
+from ordsvm._model.approval import is_worse_end_in_doubt
 from ordsvm._model.decision import ends_of
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.held_out import HeldOut
@@ -262,6 +263,8 @@ class Performance:
         """
         fitted, weights, scale = self.fitted, self.weights, self.fitted.points_scale
         if not (fitted.is_parallel and (fitted.policy.scaling or fitted.policy.worse)):
+            return None
+        if is_worse_end_in_doubt(fitted, weights @ self._is_bad / weights.sum()):
             return None
         approves_low_scores = are_high_levels_worse(fitted)
         rates = _APPROVAL_RATES if approves_low_scores else 1 - _APPROVAL_RATES
