@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks import report
-from benchmarks.suites import accuracy, kernel, linear, logit
+from benchmarks.suites import accuracy, kernel, linear, logit, mixed, wide_kernels
 from benchmarks.tables import TABLES
 
 _BLUE, _ORANGE = "#1f63a8", "#c4600a"
 _DEFAULT_FIT = {
-    "RPS ÷ CatBoost's": "Ranked probability score ÷ fair CatBoost's",
-    "MAE ÷ CatBoost's": "MAE ÷ fair CatBoost's",
-    "Processor time ÷ CatBoost's": "Processor time ÷ fair CatBoost's",
-    "Processor time ÷ LightGBM's": "Processor time ÷ fair LightGBM's",
+    "RPS ÷ CatBoost's": "Error of the probabilities ÷ CatBoost's",
+    "MAE ÷ CatBoost's": "Error of the predicted level ÷ CatBoost's",
+    "Processor time ÷ CatBoost's": "Processor time ÷ CatBoost's",
+    "Processor time ÷ LightGBM's": "Processor time ÷ LightGBM's",
 }
 
 
@@ -55,6 +55,23 @@ def solver_table() -> str:
     )
 
 
+def other_jobs_table() -> str:
+    """Leads on inputs that are unlike the suite's tables."""
+    wide = report.load(wide_kernels.CASES)["wide-kernels"]
+    raced = [result for result in report.load(mixed.CASES).values() if "clmm" in result]
+    over_clmm = {
+        f"{result['rows']:,} rows": result["clmm"]["seconds"] / result["train"]["seconds"]
+        for result in raced
+    }
+    jobs = [
+        ("Kernel fit, 128 to 2,000 columns", "scikit-learn-intelex", wide_kernels.leads(wide, "fit")),
+        ("The same, predicting", "scikit-learn-intelex", wide_kernels.leads(wide, "predict")),
+        ("Random intercepts, two models", "`clmm` in R", over_clmm),
+    ]
+    rows = ([job, rival, *report.mean_and_worst(leads)] for job, rival, leads in jobs)
+    return report.table(["Job", "Rival", "Faster by", "Worst case"], rows)
+
+
 def default_fit_table() -> str:
     rows = ([title, *report.mean_and_worst_cost(x)] for title, x in default_fit().items())
     return report.table(["`fit` with no options", "Geometric mean", "Worst case"], rows)
@@ -74,7 +91,7 @@ def draw(path: Path) -> None:
     _strips(time, dict(ratios[2:]), "{:.2f}")
     time.set(xlabel="Below 1 favours ordsvm; a dot is one table", xlim=(0, None))
     left.suptitle("Solvers, to the same precision", fontweight="bold")
-    right.suptitle("The default fit, beside fair boosting", fontweight="bold")
+    right.suptitle("The default fit, beside boosting", fontweight="bold")
     figure.savefig(path, dpi=110)
 
 

@@ -27,4 +27,9 @@ def _content(name: str) -> str:
         return str(SUITES[name].render(report.load(SUITES[name].CASES)))
     if name == "machine":
         return report.machines(report.load(x for suite in SUITES.values() for x in suite.CASES))
-    return {"solvers": headline.solver_table, "default-fit": headline.default_fit_table}[name]()
+    headlines = {
+        "default-fit": headline.default_fit_table,
+        "solvers": headline.solver_table,
+        "other-jobs": headline.other_jobs_table,
+    }
+    return headlines[name]()

@@ -24,6 +24,7 @@ from benchmarks.suites import (
     ranges,
     ratings,
     reading,
+    refit,
     scale,
     scaling,
     scorecards,
@@ -60,5 +61,6 @@ SUITES = {
     "startup": startup,
     "scoring": scoring,
     "reading": reading,
+    "refit": refit,
     "tenfold": tenfold,
 }

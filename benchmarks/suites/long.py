@@ -102,7 +102,7 @@ def render(results: report.Results) -> str:
         ratios = (x["ordsvm"][figure] / x["LightGBM"][figure] for figure in ("rps", "seconds"))
         return [name, f"{x['rows']:,}", *map("{:.3f}".format, ratios)]
 
-    header = ["Table", "Training rows", "RPS ÷ fair LightGBM's", "Time ÷ fair LightGBM's"]
+    header = ["Table", "Training rows", "RPS ÷ LightGBM's", "Time ÷ LightGBM's"]
     return report.table(header, [row(name) for name in TABLES if f"long-{name}" in results])
 
 

@@ -50,7 +50,7 @@ def render(results: report.Results) -> str:
         for name, run, of_table in zip(TABLES, runs, ratios, strict=True)
     ]
     rows.append(["**Geometric mean**", "", *map("{:.3f}".format, gmean(ratios))])
-    header = ["Table", "Training rows", "RPS ÷ fair LightGBM's", "Processor time ÷ fair LightGBM's"]
+    header = ["Table", "Training rows", "RPS ÷ LightGBM's", "Processor time ÷ LightGBM's"]
     return report.table(header, rows)
 
 
