@@ -95,3 +95,16 @@ def test_an_older_model_says_how_to_get_ranges_and_that_works(command):
 def test_a_bad_coverage_is_refused(model, coverage):
     with pytest.raises(ordsvm.InputError, match="between 0 and 1"):
         model.predict_range(NEW[:1], coverage)
+
+
+@pytest.mark.parametrize(("n_categories", "n_rows"), [(2, 3000), (6, 3000), (2, 12_000)])
+def test_a_model_of_few_distinct_predictions_keeps_its_coverage(n_categories, n_rows):
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        codes = random.integers(n_categories, size=n_rows)
+        levels = np.digitize(codes / n_categories + random.logistic(size=n_rows), [0.3, 2])
+        table = pd.DataFrame({"kind": np.take(list("abcdef"), codes), "y": levels})
+        model = ordsvm.train(table, formula="y ~ kind")
+        for coverage in 0.6, 0.8, 0.9:
+            ends = model.predict_range(table, coverage)
+            assert table.y.between(ends.low, ends.high).mean() > coverage - 0.02

@@ -6,6 +6,8 @@ from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+import numpy as np
+
 from ordsvm._columns.blocks import Block
 from ordsvm._columns.columns import parse_new
 from ordsvm._columns.levels import LevelScale
@@ -16,13 +18,15 @@ from ordsvm._errors import InputError
 from ordsvm._io.skipping import without_bad_cells
 from ordsvm._io.table import Headerless, Schema, Table
 from ordsvm._io.text import fold
-from ordsvm._model.decision import Ranges, check_coverage, independent_units
+from ordsvm._model.decision import COVERAGES, Ranges, check_coverage, independent_units
 from ordsvm._model.held_out import HeldOut
 from ordsvm._model.margin import Margin
 from ordsvm._model.profile import Profile
-from ordsvm._model.threshold_model import ThresholdModel
+from ordsvm._model.threshold_model import Predictions, ThresholdModel
 from ordsvm._model.training_record import Training
 from ordsvm._warning import warn
+
+_FEW_PREDICTIONS = 100
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -142,15 +146,38 @@ class FittedModel(ThresholdModel):
         if self.held_out is None:
             return self.older_ranges
         rows = self.held_out.reported(self)
+
+        def ranges_of(predictions: Predictions) -> Ranges:
+            return Ranges.of(
+                rows.true_ranks,
+                predictions.probabilities(),
+                predictions.ranks(),
+                rows.row_weights,
+                rows.group_codes,
+                rows.are_counts,
+            )
+
         predictions = rows.predictions(self)
-        return Ranges.of(
-            rows.true_ranks,
-            predictions.probabilities(),
-            predictions.ranks(),
-            rows.row_weights,
-            rows.group_codes,
-            rows.are_counts,
-        )
+        ranges = ranges_of(predictions)
+        if (own_predictions := self._nearest_of_few(predictions)) is None:
+            return ranges
+        return Ranges(ranges.rows, np.minimum(ranges.floors, ranges_of(own_predictions).floors))
+
+    def _nearest_of_few(self, held_out: Predictions) -> Predictions | None:
+        """If the model makes only a few distinct predictions, the nearest to each held-out one.
+
+        The fits that predicted the held-out rows made slightly different ones. A floor set among
+        those could lie just above the model's own probability, and so fail a whole category.
+        """
+        if self.profile is None or self.profile.sums is None:
+            return None
+        sums = self.profile.sums.reshape(self.sums.count, -1)
+        distinct = np.unique(self.points_scale.rounded(sums), axis=1)
+        if distinct.shape[1] > min(_FEW_PREDICTIONS, sums.shape[1] / 2):
+            return None
+        own = Predictions.of_sums(self, distinct)
+        theirs, ours = held_out.probabilities(), own.probabilities()
+        return own[((ours**2).sum(axis=1) - 2 * theirs @ ours.T).argmin(axis=1)]
 
     def with_ranges(
         self, coverage: float | None, by_level: bool = False, is_requested: bool = True
@@ -178,6 +205,8 @@ class FittedModel(ThresholdModel):
         return replace(self, range_floors=floors)
 
     def _why_ranges_are_whole(self, coverage: float) -> str:
+        if coverage > COVERAGES[-1]:
+            return f"Above a coverage of {COVERAGES[-1]:g}, every range is the whole scale."
         opening = f"At a coverage of {coverage:g} every range is the whole scale, because"
         rows = self.held_out.reported(self) if self.held_out else None
         if rows is not None and rows.groups is not None and not rows.groups_are_copies:
