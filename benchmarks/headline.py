@@ -64,7 +64,11 @@ def other_jobs_table() -> str:
         for result in raced
     }
     jobs = [
-        ("Kernel fit, 128 to 2,000 columns", "scikit-learn-intelex", wide_kernels.leads(wide, "fit")),
+        (
+            "Kernel fit, 128 to 2,000 columns",
+            "scikit-learn-intelex",
+            wide_kernels.leads(wide, "fit"),
+        ),
         ("The same, predicting", "scikit-learn-intelex", wide_kernels.leads(wide, "predict")),
         ("Random intercepts, two models", "`clmm` in R", over_clmm),
     ]

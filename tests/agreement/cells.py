@@ -187,6 +187,7 @@ class Cell:
     model: Any = None
     estimator: Any = None
     fit: Any = None  # takes the rows and the situation, and gives the model and the estimator
+    is_calibrated_on_sample: bool = False  # as on a cluster
 
     @classmethod
     def of(cls, learner_name, situation_name, n_rows=N_TRAINING_ROWS):

@@ -155,6 +155,11 @@ def refitting_to_the_same_rows_changes_little(cell):
         share = np.average(is_approved, weights=cell.weights_of(rows))
         assert_allclose(share, model._fitted.rule.approve, atol=chance_gap(cell, 0.5))
         return
+    if cell.is_calibrated_on_sample:  # A refit calibrates on all rows, which must not be worse.
+        old, new = (x.evaluate(rows)["ranked_probability_score"] for x in (model, refitted))
+        assert new < 1.02 * old
+        assert np.corrcoef(model.latent_score(rows), refitted.latent_score(rows))[0, 1] > 0.9
+        return
     gaps = np.abs(refitted.predict_proba(rows) - model.predict_proba(rows)).to_numpy()
     assert gaps.mean() < (1e-9 if "inference" in model.training else 0.03)
     assert np.mean(refitted.predict(rows) != model.predict(rows)) < 0.12

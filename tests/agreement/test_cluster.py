@@ -105,7 +105,8 @@ def test_a_cluster_changes_nothing(learner, situation, n_rows, scheduler, comman
         return ordsvm.load("model.ordsvm"), None
 
     with Faults() as faults:
-        cell = replace(Cell.of(learner, situation, n_rows), fit=fit_on_the_cluster)
+        cell = Cell.of(learner, situation, n_rows)
+        cell = replace(cell, fit=fit_on_the_cluster, is_calibrated_on_sample=True)
         if cell := faults.attempt("cluster", Cell.fitted, cell):
             faults.attempt("one machine", is_the_model_of_one_machine, cell)
             faults.check_properties(cell, turn=list(LEARNERS).index(learner))

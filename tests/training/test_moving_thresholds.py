@@ -17,7 +17,6 @@ from ordsvm._registry import FAMILIES
 from ordsvm._solvers.calibration import Outcomes, calibrate
 from ordsvm._solvers.learned import solve
 from ordsvm._training.families import learned
-from ordsvm._training.families.family import Candidate
 from ordsvm._training.families.rows import Rows
 from ordsvm._training.families.settings import Settings
 
@@ -157,7 +156,7 @@ def test_the_terms_of_a_learned_kernel_give_the_solvers_scores(most_exact_rows, 
     table["day"] = pd.Timestamp("2020") + pd.to_timedelta(random.integers(900, size=300), "D")
     dataset = read_dataset(table, "level")
     family = FAMILIES["learned"](Rows(dataset), Settings())
-    candidate, every_row = Candidate("learned", by_boundary=True), np.arange(300)
+    candidate, every_row = learned.LearnedCandidate("learned", by_boundary=True), np.arange(300)
     monkeypatch.setattr(learned, "_FOLD_TOL", 1e-8)
     (solvers,) = family.cross_validate(candidate, [(every_row, every_row)])
     fit = family.fit(candidate)
