@@ -106,3 +106,12 @@ def test_the_shell_reads_a_wrapped_command_as_its_words():
     assert max(map(len, text.splitlines())) <= 80
     printed = subprocess.run(["sh", "-c", text], capture_output=True, text=True, check=True).stdout
     assert printed.splitlines() == words
+
+
+def test_the_screen_shows_where_lists_of_tags_were_split():
+    rows = rows_with(0)
+    rows["travel"] = np.resize(["Bus, tram;Car", "Car;On foot", "On foot", "Bus, tram"], len(rows))
+    model = ordsvm.train(
+        rows, "y", ["bad", "fair", "good"], method="logit", roles={"travel": "tags"}
+    )
+    assert "Tags travel: 'bus, tram', 'car', 'on foot'" in words_of(str(model.summary()))

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from ordsvm._columns.transforms import MultiHot
+from ordsvm._io.text import quoted
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._reports.document import Block, TextTable, table
 from ordsvm._reports.overview import Overview
@@ -11,6 +13,7 @@ from ordsvm._reports.wording import level_names, shortened
 
 _LINE_OF_NAMES = 60  # the characters that fit beside a label
 _MOST_LINES_OF_COLUMNS = 8
+_MOST_COLUMNS_OF_TAGS = 3
 _MOST_LISTED_LEVELS = 12
 _MOST_LINES_LEFT_OUT_OF_A_CARD = 30
 _N_IMPORTANT = 5
@@ -19,7 +22,7 @@ _COUNT_IN_DESCRIPTION = re.compile(r" \(([\d,]+) [a-z ]+\)")  # such as " (12 va
 
 def reading_table(fitted: FittedModel, overview: Overview | None = None) -> TextTable:
     """What could have been misread without an error. Only a new model has its `overview`."""
-    rows = [*_column_rows(fitted)]
+    rows = [*_column_rows(fitted), *_tag_rows(fitted)]
     for direction in dict.fromkeys(fitted.directions.values()):
         names = [name for name, stated in fitted.directions.items() if stated == direction]
         rows.append((direction.capitalize(), _some_of(names, 2)))
@@ -78,6 +81,18 @@ def _column_rows(fitted: FittedModel) -> Iterator[tuple[str, str]]:
         if others := descriptions[_MOST_LINES_OF_COLUMNS:]:
             names = [name for description in others for name in by_description[description]]
             yield label, _some_of(names, 1)
+
+
+def _tag_rows(fitted: FittedModel) -> Iterator[tuple[str, str]]:
+    """The first tags show whether the lists were split at the right mark."""
+    tags_by_column = {
+        transform.column: transform.tags
+        for transform in fitted.transforms
+        if isinstance(transform, MultiHot)
+    }
+    for column, tags in list(tags_by_column.items())[:_MOST_COLUMNS_OF_TAGS]:
+        prefix = f"{shortened(column, 40)}: "
+        yield "Tags", prefix + _some_of([quoted(tag) for tag in tags], 2, len(prefix))
 
 
 def _left_out_rows(fitted: FittedModel, overview: Overview) -> Iterator[tuple[str, str]]:
