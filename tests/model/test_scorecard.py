@@ -159,6 +159,8 @@ def test_show_prints_any_saved_model_and_a_kernel_has_no_scorecard(path, command
         "roles",
         "pairs",
         "stated",
+        "cost",
+        "random-intercepts",
     )
     assert all(name in printed for name in ordsvm.load(path).columns)
     assert max(map(len, command(f"show '{path}'").out.splitlines())) <= 80
