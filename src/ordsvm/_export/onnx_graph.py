@@ -107,6 +107,9 @@ class Graph:
         self.nodes, self._by_content = outer_nodes, outer_contents
 
     def _append(self, node: NodeProto) -> None:
+        # Older versions of ONNX Runtime name the nodes that they fuse after these, and would refuse
+        # two with the same name.
+        node.name = node.output[0]
         self._make_room(node.ByteSize())
         self.nodes.append(node)
 
