@@ -138,6 +138,22 @@ class Model:
         """The record of how the model was chosen, with its scores under "held_out".
 
         Those are the scores of the levels that it now predicts, so they follow `configure`.
+        `ordsvm fit --json` prints the record. These keys are among those that it may have:
+
+        - "held_out_intervals": the scores' 95% intervals, from a jackknife over 30 blocks of rows
+          that keeps groups together.
+        - "held_out_by_ids": separate scores for rows with "known" and "new" ids.
+        - "held_out_by_repeats": separate scores for "new" and "repeated" rows, if the table has
+          repeats that may recur. "held_out" then has the scores of the worse kind.
+        - "held_out_groups": for each random intercept, whether the held-out rows' groups were
+          mostly "known" or "new".
+        - "tried": the best candidates of the search. The errors of one that dropped out early are
+          estimated from the folds that it finished.
+        - "members": each method's share of a combined model.
+        - "inference": for a fit with no penalty, its "coefficients", "covariance", "column_tests",
+          "parallel_tests" and McFadden's "pseudo_r2". A test's "statistic" is χ², or F if it has a
+          "df_denominator". "random" has each random intercept's standard deviation, and
+          "grouping_factors" its number of groups, standard error and test.
         """
         return copy.deepcopy(self._training)
 
@@ -263,6 +279,16 @@ class Model:
         details : bool, default=False
             Whether to give all that `ordsvm evaluate --json` does, with the metrics under
             "metrics". `by` and `incumbent` imply it.
+
+        Notes
+        -----
+        The intervals come from up to 400 bootstrap resamples of blocks of rows. A level's expected
+        count is compared with its observed one by a binomial test, or by a z or t test if there
+        are sampling weights or groups.
+
+        Ties lower Somers' D and KS, so the model is given as many as an incumbent has. Levels are
+        compared with levels, or else the model's score is cut into grades of the same sizes as the
+        incumbent's. An incumbent's scores are reversed if they fall as the level rises.
         """
         from ordsvm._reports.findings import evaluate
 
@@ -293,9 +319,25 @@ class Model:
         Returns
         -------
         dict
-            As `ordsvm drift --json` gives it. "drifted" says whether there is any alert, and
-            "columns" are in order of how far they moved the mean score, or the margin if thresholds
-            move. It prints as tables, and its method `report(path)` writes a page.
+            As `ordsvm drift --json` gives it. It prints as tables, and its method `report(path)`
+            writes a page. Its keys are:
+
+            - "drifted", "alerts" and "notes": whether there is an alert, what raised it, and what
+              could not be watched.
+            - "score_psi" and "score_change": the score's PSI, and the change in its mean.
+            - "columns": each column's "psi", its part of "score_change", its "new_categories", and
+              the shares "missing", "new_share" and "outside_range". They are in order of how far
+              they moved the mean score or, if the thresholds move, the `margin` of `explain`.
+            - "levels", "training_levels" and "levels_psi": the predicted levels' shares now and in
+              training, and their PSI.
+            - "by": the same for each period or segment.
+
+        Notes
+        -----
+        Numbers are binned by training's deciles, categories by the 20 commonest, and text, tags
+        and vectors by their length. Missing values, far values and new categories have bins of
+        their own. The score is compared with the nearest mix of held-out and training scores,
+        since new rows may repeat old ones.
         """
         from ordsvm._reports.findings import drift
 
@@ -333,10 +375,11 @@ class Model:
             stored scaling is drawn in points. For a scorecard, "effect" with no table draws a
             column's bins, with their shares and bad rates.
         table : path or frame, default=None
-            By default the held-out rows or, for "importance" and "effect", the training rows,
-            which only a model from `train` still has.
+            By default the held-out rows or, for "importance" and "effect", a sample of the training
+            rows, which only a model from `train` still has.
         column : str, default=None
-            For "effect". By default the one that matters most. For "random_effects" it names
+            For "effect". By default the one that matters most. Its effect is drawn from its 1st to
+            its 99th percentile, or for its ten commonest categories. For "random_effects" it names
             the grouping factor, by default the first.
         **options
             Those of `evaluate` or `drift`, such as `weight`. "segments" and "periods" need `by`.
@@ -678,6 +721,20 @@ class Model:
         With `reasons`, all but ONNX also name up to that many columns that pushed each row toward
         the `worse` end of the scale, "low" or "high", the largest contribution first. With
         `coverage` they give `low` and `high`, as `predict_range` does.
+
+        Notes
+        -----
+        SQL and SAS match categories and ids as `predict` does, with these exceptions:
+
+        - An unusual space, or a circled or full-width letter, can make a category unknown, unless
+          training spelt it that way.
+        - A number stored as text is unknown if it has a new decimal comma or exponent, or more
+          leading zeros than training's codes allow. So is an id of a million or more in a `REAL`
+          column of PostgreSQL.
+        - True and false also match t and f, yes and no, and 1 and 0, because databases convert
+          them.
+        - Value labels and their codes both match. If a cell could be either, SAS takes it as a
+          code, and SQL and ONNX as a label.
         """
         from ordsvm._export import export
 

@@ -116,7 +116,7 @@ def train(
     weight_kind : {"counts", "sampling"}, default=None
         A count of 2 is two rows. Sampling weights are rescaled, so their unit changes nothing. By
         default fractions are sampling weights, and whole numbers are counts in a table of counts.
-        For standard errors, the kind of any other whole numbers must be stated.
+        For standard errors, the kind of any other whole numbers must be given.
     encoder : str or path, default=None
         A sentence model's name on Hugging Face, or its folder. Its vectors join each text's words.
     parallel : bool, default=None
@@ -125,7 +125,7 @@ def train(
         if no `C`, `increasing` or `decreasing` is given.
     formula : str, default=None
         The model's terms, as in R: "grade ~ region * age + ns(income, df=3)". Other columns are not
-        read. With no `method`, `C` or `loss`, a stated model is the logit with no penalty.
+        read. With no `method`, `C` or `loss`, it is fitted as an ordinal logit with no penalty.
         "(1 | school)", "(1 | school/class)" and "(1 | rater:day)" add random intercepts.
     nominal, scale : list of str, default=()
         Columns that move each threshold on its own, or that change the spread, as in R's `clm`.
@@ -137,8 +137,8 @@ def train(
     max_columns : int, default=None
         The most columns that a scorecard keeps.
     min_share : float, default=None
-        The least share of the rows in a bin that is not stated, missing or special. By default
-        that of 30 rows, but from 0.01 to 0.05.
+        The least share of the rows in a bin, but for those of `bins`, missing values and special
+        codes. By default it is the share of 30 rows, kept between 0.01 and 0.05.
     worse : {"low", "high"}, default=None
         The end of the levels that gets fewer points, as `Model.configure` stores it.
     device : {"cpu", "cuda"}, default="cpu"
