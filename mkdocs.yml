@@ -22,6 +22,7 @@ plugins:
             docstring_style: numpy
             docstring_options: {warnings: false}
             docstring_section_style: list
+            filters: ["!^_"]
             force_inspection: true
             inherited_members: false
             merge_init_into_class: true
