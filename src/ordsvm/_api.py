@@ -608,8 +608,9 @@ class Model:
         """A line for each row and column, with the row's largest contribution first.
 
         `row` is a pandas frame's index label, else the position from 0. `to_lower` and `to_upper`
-        are the score's distances to the thresholds either side. `baseline` plus a row's
-        contributions is its score. With `top`, the columns past that many are summed in one line.
+        are the score's distances to the thresholds either side, and are empty if the stored cost
+        has no thresholds. `baseline` plus a row's contributions is its score. With `top`, the
+        columns past that many are summed in one line.
 
         With `worse`, "low" or "high", the lines are a row's reasons: only the columns that pushed
         it toward that end of the levels, strongest first, and at most `top`. A row below the best

@@ -342,7 +342,11 @@ def expand(
     """Write a table as a binary problem for another learner.
 
     To make a model of the weights that it learns, run ordsvm fit --from-weights with the same
-    table and options.
+    table and options. That takes only the weights of a plain binary linear model.
+
+    The file's columns count from 1. The features come first, then a column for each boundary
+    between levels, and last a constant column whose number is a checksum. By that, fit refuses
+    weights that were learned from a different file, except once in 16,384 times.
     """
     arguments = training_arguments(locals())
     del arguments["to"]

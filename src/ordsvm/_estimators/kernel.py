@@ -84,6 +84,12 @@ class OrdinalSVC(ThresholdClassifier):
     thresholds_, intercept_, order_, classes_, objective_, duality_gap_, n_iter_, converged_
         As in `LinearOrdinalSVC`.
 
+    Notes
+    -----
+    In `SVC`, `gamma="scale"` and `class_weight="balanced"` ignore `sample_weight`. To get its model
+    with weighted rows, pass `gamma=1 / (X.shape[1] * X.var())`, and in place of "balanced" pass
+    `{c: len(y) / (2 * (y == c).sum()) for c in set(y)}`.
+
     Examples
     --------
     >>> OrdinalSVC(C=10).fit([[0], [3], [6]], [1, 2, 3]).predict([[0], [7]])
