@@ -53,7 +53,7 @@ def test_the_export_agrees_with_the_model(name, target, request):
         assert_allclose(found["points"], answers["points"], rtol=0 if are_whole else 1e-12)
     if target == "onnx":
         return
-    if fitted.shifts and not fitted.lean:  # the columns of thresholds leave out the spread's lean
+    if fitted.shifts:
         thresholds = case.model.row_thresholds(case.rows)
         assert_allclose(found.filter(regex="^threshold_"), thresholds, atol=case.tolerance)
     if case.reasons:

@@ -139,15 +139,16 @@ def _define_predictions(
 def _thresholds_and_spread(fitted: FittedModel, outputs: Outputs, steps: Steps) -> tuple[Any, Any]:
     """A row's thresholds, which may be constants, and its spread, or None if the model has none."""
     thresholds: Any = fitted.thresholds
+    spread = None
     if outputs.shifts:
-        moved = variables(outputs.shifts) + thresholds
-        thresholds = steps.define(outputs.thresholds, Sorted(moved))
-    if not (outputs.log_spread and outputs.spread):
-        return thresholds, None
-    log_spread = _clipped(Variable(outputs.log_spread), LOG_SPREAD_LIMIT)
-    spread = steps.define([outputs.spread], np.exp(log_spread))
-    if fitted.lean:
-        thresholds = thresholds - fitted.lean * (spread - 1.0)
+        thresholds = Sorted(variables(outputs.shifts) + thresholds)
+    if outputs.log_spread and outputs.spread:
+        log_spread = _clipped(Variable(outputs.log_spread), LOG_SPREAD_LIMIT)
+        spread = steps.define([outputs.spread], np.exp(log_spread))
+        if fitted.lean:
+            thresholds = thresholds - fitted.lean * (spread - 1.0)
+    if outputs.thresholds:
+        thresholds = steps.define(outputs.thresholds, thresholds)
     return thresholds, spread
 
 

@@ -89,7 +89,7 @@ class Outputs(NamedTuple):
     reasons: list[str]
     wordings: list[str]  # of the reasons, if the model has any
     shifts: list[str]  # of each boundary, if the thresholds move
-    thresholds: list[str]  # the typical ones plus the shifts, in order
+    thresholds: list[str]  # as `Model.row_thresholds` gives them, if there are shifts
     log_spread: str | None
     spread: str | None
 
