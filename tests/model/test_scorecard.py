@@ -137,6 +137,10 @@ def test_show_prints_the_points_and_users_text_as_text(model, command):
     scaled = " ".join(command("show m --pdo 30 --worse high --boundary A").out.split())
     assert "At 600 points the odds of level A are 50 to 1. Every 30" in scaled
     assert f"Points down to A {600 - 30 * np.log2(50):.2f}" in scaled
+    assert (
+        f"all under {model.scorecard(pdo=30, worse='high', boundary='A').points.iloc[-1]:.2f}"
+        in scaled
+    )
 
 
 def test_show_gives_the_whole_scorecard_as_json(model, command):

@@ -426,10 +426,11 @@ def _scaled_blocks(fitted: FittedModel) -> Iterator[Block]:
     else:
         yield f"The model has no scorecard. A row has {base} {scale.factor:+.4f} × score points."
     if (limits := fitted.point_limits) is not None:
-        title, last = "Points up to", "and above"
+        title, beyond = "Points up to", "over"
         if are_high_levels_worse(fitted):
-            title, last = "Points down to", "and below"
-        cutoffs = [*(f"{limit:z.{scale.decimals}f}" for limit in limits), last]
+            title, beyond = "Points down to", "under"
+        cutoffs = [f"{limit:z.{scale.decimals}f}" for limit in limits]
+        cutoffs.append(f"all {beyond} {cutoffs[-1]}")
         yield table(["Level", title], zip(level_names(fitted), cutoffs, strict=True))
 
 
