@@ -367,3 +367,18 @@ def test_a_card_that_is_calibrated_again_keeps_its_odds():
 def test_a_pickle_holds_no_training_rows(model):
     assert len(pickle.dumps(model)) < len(pickle.dumps(TABLE)) / 2
     assert_array_equal(pickle.loads(pickle.dumps(model)).points(NEW), model.points(NEW))
+
+
+@pytest.mark.parametrize("seed", [12, 39])
+def test_a_column_without_points_is_on_the_card_only_if_its_bins_were_stated(seed):
+    random = np.random.default_rng(seed)
+    alike = random.normal(size=(200, 1)) + 0.6 * random.normal(size=(200, 8))
+    rows = pd.DataFrame(alike.round(2)).add_prefix("x")
+    rows["y"] = (rows.x0 + rows.x1 - 0.5 * rows.x2 + random.logistic(size=200) > 0) * 1
+    if seed == 39:  # Then a column has several bins, and no points in any.
+        rows.loc[:4, "x3":"x7"] = np.nan
+    model = train(rows, "y", method="scorecard")
+    has_points = model.scorecard().groupby("column").points.any()
+    assert has_points.all()
+    assert_array_equal(model.points(rows[has_points.index]), model.points(rows))
+    assert "x5" in train(rows, "y", method="scorecard", bins={"x5": []}).columns

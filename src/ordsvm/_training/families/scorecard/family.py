@@ -45,6 +45,7 @@ _CLEAR_EVIDENCE = 0.001  # a p-value
 # In units of χ², how much worse and better than the search's bins others may fit, and still count
 # as its kind. Choosing cuts by eye can gain about this much from noise alone.
 _MOST_WORSE, _MOST_BETTER = 6.0, 20.0
+_ONE_POINT = np.log(2) / 20  # in log odds, where 20 points double the odds, as on a new card
 
 
 @dataclass(frozen=True)
@@ -152,19 +153,25 @@ class Scorecard(Family):
             chosen = self._chosen_bins(constraints)
 
         # Bins were chosen in an approximation, so a step may yet go the wrong way. If one does,
-        # its two bins are merged and the points are fitted again.
+        # its two bins are merged and the points are fitted again. A column whose bins end
+        # within a point of each other is dropped, unless it was stated or the card has no other.
         while True:
             binnings = tuple(column.binning for column in chosen.values())
             variances = tuple(map(self._fine.posterior.prior_variances, chosen))
             candidate = replace(candidate, binnings=binnings, variances=variances)
             features, solution, heights = self._points(candidate, is_rough)
-            mended = {}
+            mended, without_points = {}, []
             for (name, column), column_heights in zip(chosen.items(), heights, strict=True):
                 if len(wrong := column.wrong_steps(column_heights)):
                     mended[name] = column.without_step(wrong[0])
-            if not mended:
+                if np.ptp(column_heights) < _ONE_POINT and name not in constraints.stated:
+                    without_points.append(name)
+            if mended:
+                chosen |= mended
+            elif without_points and len(chosen) > 1:
+                del chosen[without_points[0]]
+            else:
                 return self._as_fit(candidate, features, solution, heights, is_rough)
-            chosen |= mended
 
     def _constraints_in_folds(self, bins: StatedBins) -> _Constraints:
         """What folds keep of the stated bins, which the user may have chosen on the same rows.
