@@ -138,6 +138,15 @@ def test_methods_are_compared_by_auc_though_a_level_is_rare(monkeypatch):
     assert_allclose(frame.behind, frame.auc.max() - frame.auc)
 
 
+@pytest.mark.parametrize("order", [ORDER, ORDER[::-1]])
+def test_a_card_with_no_stated_worse_end_measures_the_bad_level_in_either_order(order):
+    model, rows = ordsvm.train(loans(600, 0), "status", order, method="scorecard"), loans(500, 1)
+    metrics = model.evaluate(rows)
+    for name, truth in true_measures(model, rows, "bad").items():
+        assert metrics[name] == pytest.approx(truth)
+    assert "Recall for bad" in str(model.summary())
+
+
 @pytest.mark.parametrize("n_levels", [2, 3])
 def test_a_saved_scorecard_draws_its_bins(n_levels, tmp_path):
     rows, order = loans(1500, 0), ["best", *ORDER][-n_levels:]

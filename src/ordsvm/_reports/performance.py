@@ -52,8 +52,13 @@ def are_high_levels_worse(fitted: FittedModel) -> bool:
 
 
 def positive_rank(fitted: FittedModel) -> int:
-    """Of two levels, the one that precision and recall are for: the worse, or else the higher."""
-    return 0 if fitted.policy.worse == "low" else 1
+    """Of two levels, the one that precision and recall are for: the worse, or else the higher.
+
+    Points take the lower level for the worse unless told otherwise. That counts here wherever
+    `approve` would accept it.
+    """
+    lower_share = fitted.profile.levels[0] if fitted.profile else 1.0
+    return 1 if are_high_levels_worse(fitted) or is_worse_end_in_doubt(fitted, lower_share) else 0
 
 
 def worse_and_better_levels(fitted: FittedModel) -> tuple[str, str]:
