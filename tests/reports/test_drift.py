@@ -1,6 +1,7 @@
 """Drift is measured without levels, laid to the right columns, and raises no false alarm."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from applicants import OPTIONS, applicants
 
 import ordsvm
+from ordsvm._reports.document import as_text
 
 TABLE, NEW = applicants(1500, 0, 4), applicants(3000, 1).drop(columns="y")
 
@@ -177,3 +179,20 @@ def test_rows_that_a_formula_left_out_are_no_drift():
     assert not model.drift(later)["drifted"]
     assert model.drift(later.assign(debt=np.nan))["alerts"] == ["debt"]
     assert model.drift(later.assign(trade="none"))["alerts"] == ["trade"]
+
+
+def test_a_wide_table_prints_its_most_drifted_columns_and_reports_them_all(tmp_path):
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame(random.normal(size=(600, 40))).add_prefix("col")
+    rows["y"] = np.digitize(rows.loc[:, :"col19"].sum(axis=1), [-2, 2])
+    model = ordsvm.train(rows, "y", method="linear", C=1)
+    moved = rows.assign(col38=rows.col38 + 0.3, col39=rows.col39 + 1)
+    for result in model.drift(moved), model.evaluate(moved, details=True):
+        printed = as_text(result.blocks)
+        names = [line.split()[0] for line in printed.splitlines() if re.match(r"col\d+ ", line)]
+        assert (names[:2], len(names)) == (["col39", "col38"], 10)
+        assert "Not shown: 30 more columns." in printed
+        assert len(result.get("drift", result)["columns"]) == 40
+    model.drift(moved).report(tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text("utf-8")
+    assert all(f">{name}<" in page for name in model.columns)

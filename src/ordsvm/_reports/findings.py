@@ -97,7 +97,7 @@ def evaluate(
 
 
 def _details_of(evaluation: "Evaluation") -> Details:
-    from ordsvm._reports.result_tables import evaluation_tables
+    from ordsvm._reports.result_tables import evaluation_tables, stability_table
 
     details = Details(evaluation.details())
     # A fresh copy leaves out the probabilities and losses, which a result need not keep in memory.
@@ -105,7 +105,8 @@ def _details_of(evaluation: "Evaluation") -> Details:
     details._tables = evaluation_tables(
         evaluation.performance, details, evaluation.are_ranges_requested
     )
-    details.blocks = list(details._tables.values())
+    printed = details._tables | {"drift": stability_table(details["drift"])}
+    details.blocks = list(printed.values())
     return details
 
 

@@ -113,7 +113,7 @@ def write_drift_report(path: Path, fitted: FittedModel, drift: Mapping[str, Any]
         plots_by_table["periods"] = plots.drift_by_period(drift)
     sections = [
         _table_section(f"drift-{name}", grid, plots_by_table.get(name))
-        for name, grid in drift_tables(fitted, drift).items()
+        for name, grid in drift_tables(fitted, drift, is_for_page=True).items()
     ]
     overview = Overview.of_model(fitted, run.source, drift["rows"])
     _write_page(path, "Drift report", overview, run, [_lead(drift_verdict(drift))], sections)

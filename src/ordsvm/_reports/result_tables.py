@@ -52,12 +52,13 @@ _SHORT_TITLES = {
 }
 _INTERVAL_ENDS = "_low_95", "_high_95"
 _MOST_NAMED = 3  # A cell lists this many columns or categories.
+_MOST_PRINTED_COLUMNS = 10  # A page has room for the drift of every column.
 
 
 def evaluation_tables(
     performance: Performance, details: Result, are_ranges_requested: bool
 ) -> dict[str, TextTable]:
-    """The tables of `ordsvm evaluate` by name, in the order in which they are printed."""
+    """The whole tables of `ordsvm evaluate` by name, in the order in which they are shown."""
     fitted = performance.fitted
     levels = level_names(fitted)
     titles = _shown_measures(fitted, details["metrics"], are_ranges_requested)
@@ -74,7 +75,7 @@ def evaluation_tables(
         tables["segments"] = _two_level_segments_table(fitted, details["by"])
     if details["cutoffs"]:
         tables["cutoffs"] = cutoffs_table(fitted, details["cutoffs"])
-    tables["drift"] = _stability_table(details["drift"])
+    tables["drift"] = stability_table(details["drift"], is_for_page=True)
     return tables
 
 
@@ -267,7 +268,7 @@ def cutoffs_table(fitted: FittedModel, lines: Sequence[Result]) -> TextTable:
     return TextTable("Cut-offs", [rule, *rate_titles.values()], rows, note)
 
 
-def _stability_table(stability: Result | None) -> TextTable:
+def stability_table(stability: Result | None, is_for_page: bool = False) -> TextTable:
     title = "Drift from training"
     if stability is None:
         note = (
@@ -275,7 +276,8 @@ def _stability_table(stability: Result | None) -> TextTable:
         )
         return TextTable(title, [], [], note)
     by_psi = sorted(stability["columns"].items(), key=lambda item: -item[1]["psi"])
-    return _column_drift_table(title, [(SCORE, {"psi": stability["score_psi"]}), *by_psi])
+    grid = _column_drift_table(title, [(SCORE, {"psi": stability["score_psi"]}), *by_psi])
+    return grid if is_for_page else _with_leading_columns(grid)
 
 
 def drift_verdict(drift: Result) -> str:
@@ -291,19 +293,41 @@ def drift_verdict(drift: Result) -> str:
     return " ".join([*sentences, *drift["notes"]])
 
 
-def drift_tables(fitted: FittedModel, drift: Result) -> dict[str, TextTable]:
+def drift_tables(
+    fitted: FittedModel, drift: Result, is_for_page: bool = False
+) -> dict[str, TextTable]:
     """The tables of `ordsvm drift` by name, in the order in which they are printed."""
     score = {"psi": drift["score_psi"], "score_change": drift["score_change"]}
-    columns = _column_drift_table(
-        "What moved the score", [(SCORE, score), *drift["columns"].items()]
-    )
+    by_column = list(drift["columns"].items())
+    if not is_for_page and len(by_column) > _MOST_PRINTED_COLUMNS:
+        by_column = _most_drifted_first(drift)
+    columns = _column_drift_table("What moved the score", [(SCORE, score), *by_column])
     if fitted.policy.scaling:
         points = fitted.points_scale.factor * drift["score_change"]
         columns = columns._replace(note=f"{columns.note} That is {points:+z.1f} points in all.")
+    if not is_for_page:
+        columns = _with_leading_columns(columns)
     tables = {"columns": columns, "levels": _level_drift_table(drift)}
     if drift["by"]:
         tables["periods"] = _period_drift_table(drift["by"])
     return tables
+
+
+def _most_drifted_first(drift: Result) -> list[tuple[str, Result]]:
+    """The columns that raised an alert, in all rows or in a period, then the others, by PSI."""
+    alerts = {name for rows in (drift, *(drift["by"] or {}).values()) for name in rows["alerts"]}
+    return sorted(
+        drift["columns"].items(), key=lambda item: (item[0] not in alerts, -item[1]["psi"])
+    )
+
+
+def _with_leading_columns(grid: TextTable) -> TextTable:
+    """A table of drift cut to fit a screen: the score's line, and those of the first columns."""
+    shown = grid.rows[: 1 + _MOST_PRINTED_COLUMNS]
+    if not (n_hidden := len(grid.rows) - len(shown)):
+        return grid
+    note = f"Not shown: {counted(n_hidden, 'more column')}. --json and --report have them all."
+    return grid._replace(rows=shown, note=f"{note} {grid.note}")
 
 
 def _column_drift_table(title: str, columns: Sequence[tuple[str, Result]]) -> TextTable:
