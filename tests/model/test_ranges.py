@@ -108,3 +108,22 @@ def test_a_model_of_few_distinct_predictions_keeps_its_coverage(n_categories, n_
         for coverage in 0.6, 0.8, 0.9:
             ends = model.predict_range(table, coverage)
             assert table.y.between(ends.low, ends.high).mean() > coverage - 0.02
+
+
+@pytest.mark.parametrize("options", [{"formula": "y ~ kind + shop"}, {"method": "scorecard"}])
+def test_two_categories_keep_their_coverage_under_weights(options):
+    def table_of(n_rows, seed):
+        random = np.random.default_rng(seed)
+        kinds, shops = random.integers(3, size=n_rows), random.integers(2, size=n_rows)
+        levels = np.digitize(kinds - shops + random.logistic(size=n_rows), [-0.5, 1.5])
+        weights = random.uniform(0.5, 1.5, n_rows) * (1 + kinds + (levels == 2))
+        columns = {"kind": np.take(list("abc"), kinds), "shop": np.take(list("pq"), shops)}
+        return pd.DataFrame(columns | {"y": levels, "w": weights})
+
+    new = table_of(20_000, 99)
+    for seed in range(3):
+        table = table_of(4000, seed)
+        model = ordsvm.train(table, "y", weight="w", weight_kind="sampling", **options)
+        for coverage in 0.6, 0.8, 0.9:
+            ends = model.predict_range(new, coverage)
+            assert np.average(new.y.between(ends.low, ends.high), weights=new.w) > coverage - 0.02
