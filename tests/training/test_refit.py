@@ -159,6 +159,27 @@ def test_a_small_table_is_not_flattered_by_the_kernel_that_it_taught():
     assert model.refit(rows).training["held_out"] == pytest.approx(model.training["held_out"])
 
 
+@pytest.mark.filterwarnings("ignore:The model is a constant")
+def test_a_small_card_is_not_flattered_by_the_rows_that_chose_its_bins():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 20))).add_prefix("noise")
+    rows = applicants(300).join(noise)
+    card = trained(rows, method="scorecard").configure(pdo=30, worse="high", approve=0.6)
+    refitted = card.refit(rows[::-1])
+    assert refitted.training["held_out"] == pytest.approx(card.training["held_out"])
+    assert_allclose(refitted.thresholds, card.thresholds)
+
+    # The levels tell nothing here, though groups that were chosen by them seem to.
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({name: random.choice([*"abcdefghijklmnopqrst"], 300) for name in "uvw"})
+    rows["grade"] = random.choice(LEVELS, 300)
+    bins = {}
+    for name in "uvw":
+        by_mean = rows.grade.map(LEVELS.index).groupby(rows[name]).mean().sort_values().index
+        bins[name] = [[*by_mean[:10]], [*by_mean[10:]]]
+    card = trained(rows, method="scorecard", roles={}, bins=bins)
+    assert card.refit(rows[10:]).training["held_out"]["somers_d"] < 0.1
+
+
 def test_a_card_keeps_its_bins_and_directions_and_learns_new_points(card):
     later = applicants(2000, seed=1, debt_slope=1)
     later = later[(later.home != "own") & (later.income > 0)]

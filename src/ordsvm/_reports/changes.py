@@ -26,6 +26,11 @@ _KINDS = {
     "importance": ("Largest changes in importance", "z.1%"),
 }
 _SHOWN_MEASURES = "rank_mae", "accuracy", "quadratic_weighted_kappa"
+_ROWS_TO_HIDE_OPTIMISM = 5000  # On more, choosing a card's columns hardly flatters its measures.
+_ABOUT_OLD_ROWS = (
+    "The old rows chose the card's columns and bins. If this table has many of those rows, the "
+    "measures on it are optimistic."
+)
 
 
 def changes_of(old: FittedModel, new: FittedModel, rows: "Dataset") -> dict[str, Any]:
@@ -161,7 +166,11 @@ def _measures_table(new: FittedModel, changes: Mapping[str, Any]) -> TextTable:
         [shortened(title, 30), *(number(metrics.get(name)) for metrics in columns)]
         for name, title in titles.items()
     ]
-    return table(["", "Old, held out", "Old, new rows", "New, held out"], lines)
+    grid = table(["", "Old, held out", "Old, new rows", "New, held out"], lines)
+    is_measured_anew = changes["held_out"]["before"] != changes["held_out"]["after"]
+    if new.is_scorecard and is_measured_anew and changes["rows"]["after"] < _ROWS_TO_HIDE_OPTIMISM:
+        return grid._replace(note=_ABOUT_OLD_ROWS)
+    return grid
 
 
 def _largest_changes(kind: str, lines: list[dict[str, Any]]) -> TextTable:

@@ -143,6 +143,9 @@ def _configured_like(old: FittedModel, new: FittedModel) -> FittedModel:
     new = replace(new, policy=policy)
     if policy.scaling:  # This rounds a scorecard's points afresh.
         new = with_scaling(new, worse=policy.scaling.worse)
+    if _is_same_card(old, new) and old.held_out and old.held_out.is_cross_validated:
+        # The old folds also chose among the columns that the card left out, as no refit can.
+        new = replace(new, held_out=old.held_out)
     if rule.metric:  # Training has chosen the rule that serves it on these rows.
         return new
     if rule.costs is not None and not rule.approve:
@@ -150,6 +153,17 @@ def _configured_like(old: FittedModel, new: FittedModel) -> FittedModel:
     if rule.cutoffs is not None:
         new = _with_cutoffs_of(old, new)
     return with_approval(new, rule.approve) if rule.approve else new
+
+
+def _is_same_card(old: FittedModel, new: FittedModel) -> bool:
+    """Whether a scorecard was refitted to its own rows, as its bins' counts and points show."""
+    return old.is_scorecard and all(
+        isinstance(before, Binned)
+        and isinstance(after, Binned)
+        and np.allclose(before.counts_by_level, after.counts_by_level, rtol=1e-9, atol=0)
+        and np.allclose(before.fitted, after.fitted, atol=1e-4)
+        for before, after in zip(old.terms, new.terms, strict=True)
+    )
 
 
 def _with_cutoffs_of(old: FittedModel, new: FittedModel) -> FittedModel:

@@ -45,6 +45,7 @@ _CLEAR_EVIDENCE = 0.001  # a p-value
 # In units of χ², how much worse and better than the search's bins others may fit, and still count
 # as its kind. Choosing cuts by eye can gain about this much from noise alone.
 _MOST_WORSE, _MOST_BETTER = 6.0, 20.0
+_ROWS_TO_KEEP_BINS = 1000  # in a refit's fold; fewer would be flattered by bins that they chose
 _ONE_POINT = np.log(2) / 20  # in log odds, where 20 points double the odds, as on a new card
 
 
@@ -139,11 +140,18 @@ class Scorecard(Family):
         return [ScorecardCandidate(cls.name)]
 
     def solve(self, candidate: ScorecardCandidate, is_rough: bool) -> Fit:
-        """A rough fit is one in a fold, and keeps only some of the stated bins."""
-        if candidate.binnings:
-            return self._as_fit(candidate, *self._points(candidate, is_rough), is_rough)
+        """A rough fit is one in a fold, and keeps only some of the stated bins.
+
+        A refit's rows may be those that chose its bins, so a small fold takes these as stated.
+        """
         constraints, bins, dataset = _Constraints(), self.settings.bins, self.rows.dataset
-        if isinstance(bins, _PreparedBins) and is_rough:
+        if candidate.binnings:
+            is_small_fold = is_rough and self.rows.n_rows < _ROWS_TO_KEEP_BINS
+            if not (is_small_fold and self._encoder.widths):
+                return self._as_fit(candidate, *self._points(candidate, is_rough), is_rough)
+            of_card = {binning.column: binning for binning in candidate.binnings}
+            constraints = self._constraints_in_folds(StatedBins(of_card, are_all=True))
+        elif isinstance(bins, _PreparedBins) and is_rough:
             constraints = bins.in_folds
         elif isinstance(bins, _PreparedBins):
             unlisted = dataset.values.keys() - bins.source.keys()
