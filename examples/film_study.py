@@ -54,10 +54,10 @@ class MedianLogit(OrdinalLogit):
         return self.order_[np.searchsorted(self.thresholds_, self.latent_score(X))]
 
 
-def read_model_file(folder: Path, n_rows: int | None) -> list[Part]:
+def read_parts(folder: Path, n_rows: int | None) -> list[Part]:
     """Sublinear TF-IDF of words and word pairs, with the vocabulary of the training sentences."""
     vectorizer = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True)
-    fitted = []
+    parts = []
     for name in PARTS:
         lines = (folder / f"sst_{name}.txt").read_text(encoding="utf-8").splitlines()
         if n_rows is not None and n_rows < len(lines):
@@ -66,8 +66,8 @@ def read_model_file(folder: Path, n_rows: int | None) -> list[Part]:
         labels, sentences = zip(*(line.split("\t", 1) for line in lines), strict=True)
         encode = vectorizer.fit_transform if name == "train" else vectorizer.transform
         ranks = np.array([int(label.removeprefix("__label__")) - 1 for label in labels])
-        fitted.append(Part(encode(sentences).sorted_indices(), ranks))
-    return fitted
+        parts.append(Part(encode(sentences).sorted_indices(), ranks))
+    return parts
 
 
 def methods(n_rows: int) -> dict[str, Method]:
@@ -243,7 +243,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         parser.error("--rows must be at least 100.")
     options.images.mkdir(parents=True, exist_ok=True)
 
-    train, dev, test = read_model_file(options.data, options.rows)
+    train, dev, test = read_parts(options.data, options.rows)
     trials = {name: tune(method, train, dev) for name, method in methods(len(train.ranks)).items()}
     misses = {name: np.abs(t.model.predict(test.X) - test.ranks) for name, t in trials.items()}
     misses["Always the median level"] = np.abs(np.median(train.ranks) - test.ranks)
