@@ -8,11 +8,11 @@ are then likeliest. With two levels and the logit link, this is Platt scaling. M
 in the cuts too would match the shares only in that case.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares, minimize_scalar
-from scipy.special import logsumexp
 
 from ordsvm._model.links import Link
 from ordsvm._records import Floats, Indices
@@ -22,6 +22,7 @@ _MOST_ROWS_FOR_SLOPE = 50_000
 # The log of the slope's change has a standard normal prior, and stays within this limit. So rows
 # that the scores happen to part without an error do not give certainty.
 _MOST_LOG_CHANGE = 6.0
+_NEAR_LOG_CHANGE = 0.05  # The cuts of a slope this near are a better start than rough ones.
 _LEAST_LOG_PROBABILITY = -50.0  # One row that seems impossible must not decide the slope alone.
 
 
@@ -54,18 +55,24 @@ class LabelledMargins(NamedTuple):
 def fit_slope_and_cuts(rows: LabelledMargins, link: Link, old_slope: float) -> tuple[float, Floats]:
     """The cuts are in the margins' units."""
     sample = rows.thinned(_MOST_ROWS_FOR_SLOPE)
+    cuts_by_log_change: dict[float, Floats] = {}
 
     def loss(log_change: float) -> float:
-        slope = old_slope * np.exp(log_change)
-        values = np.sort(sample.link_values(slope, _matching_cuts(sample, link, slope)), axis=1)
+        slope, start = old_slope * np.exp(log_change), None
+        nearest = min(cuts_by_log_change, key=lambda tried: abs(tried - log_change), default=np.inf)
+        if abs(nearest - log_change) < _NEAR_LOG_CHANGE:
+            start = cuts_by_log_change[nearest]
+        cuts = cuts_by_log_change[log_change] = _matching_cuts(sample, link, slope, start)
+        values = np.sort(sample.link_values(slope, cuts), axis=1)
         edges = np.pad(values, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
         indices = np.arange(len(edges))
         logs = link.log_between(edges[indices, sample.ranks], edges[indices, sample.ranks + 1])
         return float(log_change**2 / 2 - sample.weights @ np.fmax(logs, _LEAST_LOG_PROBABILITY))
 
     bounds = (-_MOST_LOG_CHANGE, _MOST_LOG_CHANGE)
-    slope = old_slope * float(np.exp(minimize_scalar(loss, bounds=bounds).x))
-    return slope, _matching_cuts(rows, link, slope, _matching_cuts(sample, link, slope))
+    log_change = minimize_scalar(loss, bounds=bounds).x
+    slope = old_slope * float(np.exp(log_change))
+    return slope, _matching_cuts(rows, link, slope, cuts_by_log_change[log_change])
 
 
 def _matching_cuts(
@@ -80,13 +87,15 @@ def _matching_cuts(
         start = _rough_cuts(rows, link, slope, below, above)
     log_row_shares = np.log(row_shares)[:, None]
 
-    def log_expected_shares(values: Floats) -> list[Floats]:
-        return [logsumexp(tail + log_row_shares, axis=0) for tail in link.log_tails(values)]
-
     # The unknowns are the cuts' moves from the start, in the link's units.
+    @lru_cache(maxsize=1)  # The solver asks for the misfits and their Jacobian at the same point.
+    def log_expected_shares(*moves: float) -> list[Floats]:
+        """The logs of the expected shares below and above each boundary."""
+        values = np.sort(rows.link_values(slope, start + np.array(moves) / slope), axis=1)
+        return [_log_mean(tail, row_shares) for tail in link.log_tails(values)]
+
     def misfits(moves: Floats) -> Floats:
-        values = np.sort(rows.link_values(slope, start + moves / slope), axis=1)
-        log_below, log_above = log_expected_shares(values)
+        log_below, log_above = log_expected_shares(*moves)
         return np.asarray(log_below - log_above - np.log(below / above))
 
     def jacobian(moves: Floats) -> Floats:
@@ -94,7 +103,7 @@ def _matching_cuts(
         sources = values.argsort(axis=1)  # For each boundary, whose cut was sorted into its place.
         values = np.take_along_axis(values, sources, axis=1)
         log_densities = (
-            link.log_density(values)[0] + log_row_shares - sum(log_expected_shares(values))
+            link.log_density(values)[0] + log_row_shares - sum(log_expected_shares(*moves))
         )
         rates = np.exp(np.minimum(log_densities, 100)) / rows.spreads[:, None]
         cells = np.arange(n_boundaries) * n_boundaries + sources
@@ -103,6 +112,12 @@ def _matching_cuts(
 
     solution = least_squares(misfits, np.zeros(n_boundaries), jacobian, gtol=1e-10, max_nfev=50)
     return np.asarray(start + solution.x / slope)
+
+
+def _log_mean(logs: Floats, row_shares: Floats) -> Floats:
+    """The log of each column's weighted mean. SciPy's `logsumexp` takes several times as long."""
+    largest = logs.max(axis=0)
+    return np.asarray(largest + np.log(row_shares @ np.exp(logs - largest)))
 
 
 def _rough_cuts(
