@@ -204,3 +204,10 @@ def test_rows_that_are_summed_elsewhere_teach_as_those_at_hand_do():
 def test_a_fit_that_is_out_of_time_says_so():
     with Workers() as workers, pytest.raises(OutOfTimeError):
         solve_least_squares(task_of(20), 0, Budget(1e-3, max_time=0), workers)
+
+
+@pytest.mark.parametrize("n_rows", [1, 48, 49, 131])
+def test_a_triangle_is_inverted_whatever_lies_below_it(n_rows):
+    square = np.random.default_rng(0).normal(0, 0.1, (n_rows, n_rows)) + 2 * np.eye(n_rows)
+    inverse = evidence._inverse_of_triangle(np.asfortranarray(square, np.float32))
+    assert_allclose(np.triu(inverse), np.linalg.inv(np.triu(square)), atol=1e-6)

@@ -28,6 +28,7 @@ _CAUTIOUS_STEPS, _CAUTIOUS_FALL = 9, 0.3
 _FAINT, _FEWEST_STEPS = 0.2, 13
 _STRONG, _LARGE_BATCHES, _LARGE_BATCH_ROWS = 2.0, 2, 600
 _STRIP = 96  # rows of a batch's kernel matrix that are computed at once
+_SMALL_TRIANGLE = 48  # rows of one that LAPACK inverts as quickly as its halves
 _WORK_FOR_THREADS = 5e6  # rows² × features; less is over before a second thread helps
 _AVERAGED_STEPS = 7  # the last ones, whose mean is the result
 _MOST_ROWS_OF_EVIDENCE = 2400  # against the prior, a step's batches count as at most so many rows
@@ -145,10 +146,26 @@ def _gradient(
     alphas = lapack.spotrs(factor, target.astype(np.float32))[0]
 
     # A⁻¹ − ααᵀ weighs each pair of rows in the gradient. `moments` sums those below the diagonal.
-    pair_weights = lapack.spotri(factor, overwrite_c=True)[0].T
+    pair_weights = lapack.slauum(_inverse_of_triangle(factor), overwrite_c=True)[0].T
     blas.ssyr(-1.0, alphas, a=pair_weights.T, overwrite_a=True)
     moments, diagonal = matrix.moments(pair_weights, n_threads), pair_weights.diagonal() / 2
     by_feature = moments[:, :-1].copy()
     by_feature[ADDITIVE] -= REACH * (moments[ADDITIVE, -1] + diagonal.sum())
     others = np.append(moments[:2, -1] + mixture.amplitudes * diagonal.sum(), diagonal @ noises)
     return by_feature * mixture.weights, -others
+
+
+def _inverse_of_triangle(upper: Any) -> Any:
+    """Invert an upper triangle in place, by halves. What lies below the diagonal is not read.
+
+    Most of the work is then in matrix products, so this is about twice as fast as `strtri` alone.
+    """
+    if len(upper) <= _SMALL_TRIANGLE:
+        upper[:] = lapack.strtri(upper)[0]
+        return upper
+    half = len(upper) // 2
+    first = _inverse_of_triangle(upper[:half, :half])
+    second = _inverse_of_triangle(upper[half:, half:])
+    corner = blas.strmm(1.0, second, upper[:half, half:], side=True)
+    upper[:half, half:] = blas.strmm(-1.0, first, corner, overwrite_b=True)
+    return upper
