@@ -378,34 +378,19 @@ def _jackknife_intervals(performance: Performance, record: HeldOut) -> dict[str,
     """95% intervals, by a jackknife over blocks of rows that keep groups and moments whole."""
     from scipy.special import stdtrit  # SciPy is slow to import.
 
-    blocks = np.unique(record.blocks)
+    blocks, block_of_row = np.unique(record.blocks, return_inverse=True)
     if (n_blocks := len(blocks)) < 2:
         return {}
     ranks, predicted, weights = performance.ranks, performance.predicted, performance.weights
-    squared_errors = performance.losses["ranked_probability_score"]
-
-    def values_without(block: float) -> dict[str, float]:
-        is_out = record.blocks == block
-        left_out = measures.confusion(
-            ranks[is_out], predicted[is_out], performance.n_levels, weights[is_out]
-        )
-        confusion = np.maximum(performance.confusion - left_out, 0)
-        mean_error = np.average(squared_errors[~is_out], weights=weights[~is_out])
-        values = measures.summarize(confusion) | {"ranked_probability_score": float(mean_error)}
-        if performance.n_levels == 2:
-            values |= performance.two_level_measures(weights * ~is_out, confusion)
-        return values
-
-    replicates = [values_without(block) for block in blocks]
+    replicates = _measures_without_each_block(performance, block_of_row)
     n_trials = {}
     if performance.n_levels == 2:
         n_trials = measures.trials_of_precision_and_recall(
             ranks, predicted, weights, positive_rank(performance.fitted), record.are_counts
         )
     # A measure that is undefined without one of the blocks gets NaN.
-    names = [name for name in replicates[0] if name in performance.metrics]
-    values = [[replicate[name] for name in names] for replicate in replicates]
-    errors = np.sqrt(n_blocks - 1) * np.std(values, axis=0)
+    names = [name for name in replicates if name in performance.metrics]
+    errors = np.sqrt(n_blocks - 1) * np.std([replicates[name] for name in names], axis=1)
     if record.is_cross_validated:
         # Each row also teaches the other folds' models, which ties their errors together in a
         # small table (Bates, Hastie and Tibshirani 2024). The factor was set by simulation.
@@ -427,3 +412,29 @@ def _jackknife_intervals(performance: Performance, record: HeldOut) -> dict[str,
     if "auc" in intervals:  # The two must agree, also where the room for one error sets them.
         intervals["somers_d"] = [2 * end - 1 for end in intervals["auc"]]
     return intervals
+
+
+def _measures_without_each_block(performance: Performance, block_of_row: Indices) -> dict[str, Any]:
+    """Each measure by name, with a value for each block that is left out."""
+    n_levels, weights = performance.n_levels, performance.weights
+    n_blocks = block_of_row.max() + 1
+    is_other_block = 1 - np.eye(n_blocks)
+
+    def sums_without(values: Floats) -> Floats:
+        return is_other_block @ np.bincount(block_of_row, values)
+
+    cells = (block_of_row * n_levels + performance.ranks) * n_levels + performance.predicted
+    by_block = np.bincount(cells, weights, n_blocks * n_levels**2).reshape(n_blocks, -1)
+    confusions = (is_other_block @ by_block).reshape(n_blocks, n_levels, n_levels)
+    values: dict[str, Any] = measures.summarize(confusions)
+    squared_errors = performance.losses["ranked_probability_score"]
+    values["ranked_probability_score"] = sums_without(weights * squared_errors) / sums_without(
+        weights
+    )
+    if n_levels == 2:
+        of_two_levels = [
+            performance.two_level_measures(weights * (block_of_row != block), confusion)
+            for block, confusion in enumerate(confusions)
+        ]
+        values |= {name: [row[name] for row in of_two_levels] for name in of_two_levels[0]}
+    return values
