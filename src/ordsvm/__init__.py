@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ordsvm._estimators.reduction import ThresholdReduction
     from ordsvm._train import compare, train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "AdditiveOrdinalSVC",
     "AutoOrdinal",
