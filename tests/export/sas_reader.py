@@ -13,9 +13,13 @@ import ast
 import math
 import operator
 import re
+from functools import lru_cache, partial
 
 QUOTED = r"'(?:[^'\n]|'')*'[nx]?"
 RESERVED = {"_N_", "_ERROR_", "_ALL_", "_NUMERIC_", "_CHARACTER_"}
+
+# The same few texts pass through the same statements on row after row.
+remembered = lru_cache(maxsize=4096, typed=True)
 
 
 def check_rules(program):
@@ -42,11 +46,11 @@ def unquoted(token):
 
 
 def arithmetic(function):
-    def checked(*operands):
-        if None in operands:
+    def checked(left, right):
+        if left is None or right is None:
             return None
         try:
-            result = function(*operands)
+            result = function(left, right)
         except (ArithmeticError, ValueError):
             return None
         return result if math.isfinite(result) else None
@@ -54,15 +58,25 @@ def arithmetic(function):
     return checked
 
 
-def comparison(function):
-    def key(x):
-        return -math.inf if x is None else x.rstrip(" ") if isinstance(x, str) else x
+def of_one_number(function):
+    return partial(arithmetic(lambda _, x: function(x)), 0)
 
-    return lambda left, right: function(key(left), key(right))
+
+def comparable(x):
+    return -math.inf if x is None else x.rstrip(" ") if isinstance(x, str) else x
+
+
+def comparison(function):
+    def compared(left, right):
+        if left is None or right is None or isinstance(left, str):
+            return function(comparable(left), comparable(right))
+        return function(left, right)
+
+    return compared
 
 
 def present(values):
-    return sorted(x for x in values if x is not None)
+    return sorted([x for x in values if x is not None])
 
 
 # Python's operators are replaced by calls of these, which go by the names of its syntax nodes.
@@ -85,31 +99,66 @@ FUNCTIONS = {
     "ifn": lambda test, if_true, if_false: if_true if test else if_false,
     "cats": lambda x: x if isinstance(x, str) else f"{x:.11g}".upper(),
     "strip": lambda text: text.strip(" "),
-    "compbl": lambda text: re.sub(" +", " ", text),
+    "compbl": remembered(lambda text: re.sub(" +", " ", text)),
     "tranwrd": str.replace,
-    "translate": lambda text, new, old: text.translate(str.maketrans(old, new)),
-    "prxmatch": lambda pattern, text: re.search(pattern.split("/")[1], text),
-    "prxchange": lambda rule, times, text: re.sub(rule.split("/")[1], r"\1", text, count=times),
-    "is_among": lambda key, *values: any(comparison(operator.eq)(key, x) for x in values),
+    "translate": remembered(lambda text, new, old: text.translate(str.maketrans(old, new))),
+    "prxmatch": remembered(lambda pattern, text: re.search(pattern.split("/")[1], text)),
+    "prxchange": remembered(
+        lambda rule, times, text: re.sub(rule.split("/")[1], r"\1", text, count=times)
+    ),
+    "comparable": comparable,
     "vtype": lambda x: "C" if isinstance(x, str) else "N",
     "whichc": lambda key, *texts: key.rstrip(" ") in texts,
     "smallest": lambda k, *values: [*present(values), *[None] * k][k - 1],
     "max": lambda *values: max(present(values), default=None),
     "min": lambda *values: min(present(values), default=None),
-    "abs": arithmetic(abs),
-    **{x: arithmetic(getattr(math, x)) for x in ("floor", "exp", "log", "sqrt", "cos", "sin")},
+    "abs": of_one_number(abs),
+    **{x: of_one_number(getattr(math, x)) for x in ("floor", "exp", "log", "sqrt", "cos", "sin")},
 }
+NOWHERE = {"lineno": 1, "col_offset": 0}
 
 
-class SasOperators(ast.NodeTransformer):
-    def visit_BinOp(self, node):
-        return self.call(node.op, node.left, node.right)
+def with_sas_operators(node):
+    """Python's syntax tree, with a call in place of each operator."""
+    kind = type(node)
+    if kind is ast.BinOp:
+        return operator_call(node.op, node.left, node.right)
+    if kind is ast.Compare and not isinstance(node.ops[0], ast.In):
+        return operator_call(*node.ops, node.left, *node.comparators)
+    if kind is list:
+        return [*map(with_sas_operators, node)]
+    if isinstance(node, ast.AST) and kind not in (ast.Constant, ast.Name, ast.Subscript):
+        for field in node._fields:
+            setattr(node, field, with_sas_operators(getattr(node, field)))
+    return node
 
-    def visit_Compare(self, node):
-        return self.call(*node.ops, node.left, *node.comparators)
 
-    def call(self, kind, *operands):
-        return ast.Call(ast.Name(type(kind).__name__, ast.Load()), [*map(self.visit, operands)], [])
+def operator_call(kind, *operands):
+    function = ast.Name(type(kind).__name__, ast.Load(), **NOWHERE)
+    return ast.Call(function, [*map(with_sas_operators, operands)], [], **NOWHERE)
+
+
+def as_number(value):
+    return None if isinstance(value, str) else value
+
+
+def as_text(length, value):
+    return ("" if value is None else str(value)).encode()[:length].decode(errors="ignore")
+
+
+class Conversions(dict):
+    """For each variable, the function that gives a value the variable's type and length."""
+
+    def __init__(self, lengths):
+        self.lengths = lengths
+
+    def __missing__(self, name):
+        def first_assignment(value):
+            length = self.lengths.setdefault(name, len(value) if isinstance(value, str) else None)
+            self[name] = as_number if length is None else remembered(partial(as_text, length))
+            return self[name](value)
+
+        return first_assignment
 
 
 class Variables(dict):
@@ -118,14 +167,6 @@ class Variables(dict):
     def __init__(self, row, lengths):
         super().__init__(row)
         self.lengths = lengths
-
-    def __setitem__(self, name, value):
-        length = self.lengths.setdefault(name, len(value) if isinstance(value, str) else None)
-        if length is None:
-            value = None if isinstance(value, str) else value
-        else:
-            value = ("" if value is None else str(value)).encode()[:length].decode(errors="ignore")
-        super().__setitem__(name, value)
 
     def __missing__(self, name):
         assert name in self.lengths or name.startswith("_"), f"{name} is uninitialized"
@@ -140,11 +181,13 @@ def run(program, rows, date_format="DATE"):
         lengths[name] = max(1, *map(len, texts)) if texts else None
     lengths = step.lengths | lengths
     names = OPERATORS | FUNCTIONS | step.arrays | {"vformatn": lambda _: date_format.ljust(32)}
+    names["conversions"] = Conversions(lengths)
+    must_exist = {x for x in step.dropped if not x.startswith("_")}
     written = []
     for row in rows:
-        variables = Variables(row, lengths)
-        exec(step.code, names | {"row": variables})
-        assert not step.dropped - {x for x in step.dropped if x in lengths or x.startswith("_")}
+        variables = names["row"] = Variables(row, lengths)
+        exec(step.code, names)
+        assert must_exist <= lengths.keys(), "a dropped variable does not exist"
         kept = [x for x in dict.fromkeys([*variables, *step.renamed]) if x not in step.dropped]
         written.append({step.renamed.get(x, x): variables[x] for x in kept})
         assert len(written[-1]) == len(kept), "a variable is renamed to one that exists"
@@ -165,8 +208,7 @@ class Step:
             elif not self.declares(statement):
                 lines.append(" " * depth + self.as_python(statement))
                 depth += statement.endswith(" do") or statement.startswith("select ")
-        tree = SasOperators().visit(ast.parse("\n".join(lines)))
-        self.code = compile(ast.fix_missing_locations(tree), "step", "exec")
+        self.code = compile(with_sas_operators(ast.parse("\n".join(lines))), "step", "exec")
 
     def set_aside(self, match):
         self.tokens.append(match[0])
@@ -202,12 +244,19 @@ class Step:
         if match := re.fullmatch(r"else (.+)", statement):
             return f"else: {self.as_python(match[1])}"
         if match := re.fullmatch(r"select (.+)", statement):
-            return f"if (selected := {self.expression(match[1])}) or True:"
+            return f"if (selected := comparable({self.expression(match[1])})) or True:"
         if match := re.fullmatch(r"when \((.*?)\) (.+)", statement):
-            return f"if is_among(selected, {self.expression(match[1])}): {self.as_python(match[2])}"
+            adjacent = match[1].replace("||", " ")  # Python joins texts that stand side by side.
+            constants = ast.literal_eval(f"[{self.expression(adjacent)}]")
+            return f"if selected in {[*map(comparable, constants)]}: {self.as_python(match[2])}"
         if match := re.fullmatch(r"call missing\((.+)\)", statement):
-            return " = ".join([*map(self.expression, match[1].split(", ")), "None"])
-        return " = ".join(map(self.expression, statement.split(" = ", 1)))
+            return "; ".join(self.assignment(word, "None") for word in match[1].split(", "))
+        word, is_assignment, value = statement.partition(" = ")
+        return self.assignment(word, value) if is_assignment else self.expression(statement)
+
+    def assignment(self, word, value):
+        variable = self.expression(word)
+        return f"{variable} = conversions{variable.removeprefix('row')}({self.expression(value)})"
 
     def expression(self, text):
         def quoted(match):
