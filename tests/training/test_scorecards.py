@@ -3,6 +3,7 @@
 import io
 import json
 import pickle
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -320,6 +321,11 @@ COST = np.array([[0, 1, 2, 3], [4, 0, 1, 2], [8, 4, 0, 1], [12, 8, 4, 0]])
 NEVER_TOP = np.add(COST, [0, 0, 0, 99])
 
 
+@cache
+def model_of_four_levels(**options):
+    return train(applicants(600, 4, 4), "y", **OPTIONS | options)
+
+
 @pytest.mark.parametrize("cost", [COST, NEVER_TOP, "balanced", "zero_one"], ids=range(4))
 @pytest.mark.parametrize(
     "options",
@@ -328,7 +334,7 @@ NEVER_TOP = np.add(COST, [0, 0, 0, 99])
 )
 def test_a_stored_cost_decides_as_a_given_one(cost, options, tmp_path):
     table = applicants(600, 4, 4)
-    plain = train(table, "y", **OPTIONS | options)
+    plain = model_of_four_levels(**options)
     plain.configure(cost=cost).save(tmp_path / "m")
     loaded = ordsvm.load(tmp_path / "m")
     assert_array_equal(loaded.predict(table), plain.predict(table, cost=cost))
@@ -339,7 +345,7 @@ def test_a_stored_cost_decides_as_a_given_one(cost, options, tmp_path):
 
 
 def test_what_cannot_be_stored_is_refused(model):
-    moving = train(applicants(600, 4, 4), "y", **OPTIONS | {"method": "logit", "nominal": "age"})
+    moving = model_of_four_levels(method="logit", nominal="age")
     for own, options, message in [
         (moving, {"pdo": 20}, "stands for no fixed odds"),
         (moving, {"cutoffs": [1, 2, 3]}, "takes no cut-offs"),
@@ -364,8 +370,24 @@ def test_a_card_that_is_calibrated_again_keeps_its_odds():
     assert_allclose(good, estimator.predict_proba(NEW[["age", "income"]])[:, 1], atol=0.02)
 
 
-def test_a_pickle_holds_no_training_rows(model):
-    assert len(pickle.dumps(model)) < len(pickle.dumps(TABLE)) / 2
+def test_a_pickle_holds_no_training_rows():
+    """Each row has an income and a noise of its own, which no round bin edge can equal."""
+    marks = np.random.default_rng(0).uniform(0.001, 0.009, (len(TABLE), 2))
+    table = TABLE.assign(income=TABLE.income + marks[:, 0], noise=TABLE.noise + marks[:, 1])
+    model = train(table, "y", worse="high", **OPTIONS)
+    values = np.concatenate([table.income.dropna(), table.noise])
+
+    def held_in(content):
+        """The values whose bytes are there, in an array or as pickle writes a lone float."""
+        runs = {content[start : start + 8] for start in range(len(content))}
+        return {x for x in values if x.tobytes() in runs or x.tobytes()[::-1] in runs}
+
+    assert held_in(pickle.dumps(table)) == held_in(pickle.dumps(values.tolist())) == set(values)
+    # To measure drift, a model keeps the ends and the nine deciles of each column on its card.
+    held = held_in(pickle.dumps(model))
+    tenths = 10 * table.income.rank(pct=True)[table.income.isin(held)]
+    assert len(held) == len(tenths) <= 11
+    assert_allclose(tenths, tenths.round(), atol=0.01)
     assert_array_equal(pickle.loads(pickle.dumps(model)).points(NEW), model.points(NEW))
 
 
