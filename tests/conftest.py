@@ -1,13 +1,35 @@
+import gc
 import os
 import shlex
 import shutil
 import sys
 import warnings
+from functools import cache
 from pathlib import Path
 
 import pytest
+import typer.main
 
 ROOT = Path(__file__).resolve().parents[1]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Modules and tests live to the end, so searching them for garbage would be wasted work."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def one_command_line_parser():
+    """Typer builds the parser of every command for each call, which can outlast the command."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(typer.main, "get_command", cache(typer.main.get_command))
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -29,10 +51,16 @@ def java():
         stop("Java is not on PATH.")
     from jpmml_evaluator.py4j import Py4JBackend
 
-    yield Py4JBackend()
-    gateway = Py4JBackend.gateway
+    with pytest.MonkeyPatch.context() as patch:
+        # The machine does too little work to repay its optimising compiler.
+        patch.setenv("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
+        backend = Py4JBackend()
+    yield backend
+    process = Py4JBackend.gateway.java_process
     Py4JBackend.destroyGateway()
-    gateway.java_process.communicate()
+    # Py4J's own threads read the machine's output and close it, so only its input is ours.
+    process.stdin.close()
+    process.wait()
 
 
 @pytest.fixture

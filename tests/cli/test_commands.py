@@ -15,11 +15,16 @@ ORDSVM = shutil.which("ordsvm", path=sysconfig.get_path("scripts"))
 LEVELS = ["None", "[bold]Mild", "=1+1"]
 
 
-@pytest.fixture
-def run(tmp_path):
+@pytest.fixture(autouse=True)
+def files(tmp_path):
     rows = "".join(f"{n + 7 * (n % 3)},{'ab'[n % 2]},{LEVELS[n // 20]}\n" for n in range(60))
     (tmp_path / "t.csv").write_text(f"x,c,y\n{rows}")
     train(tmp_path / "t.csv", "y", LEVELS, method="linear", C=1).save(tmp_path / "m")
+
+
+@pytest.fixture
+def run(tmp_path):
+    """Runs the installed program in a process of its own. `command` is far quicker."""
 
     def run(line, status=0, stdin=None):
         result = subprocess.run(
@@ -53,12 +58,12 @@ def test_printed_thresholds_reproduce_the_predictions(run):
 
 
 @pytest.mark.parametrize("method", ["rbf", "laplacian"])
-def test_kernel_methods_fit_and_predict(run, tmp_path, method):
+def test_kernel_methods_fit_and_predict(command, tmp_path, method):
     line = (
         f"fit t.csv --target y --order {','.join(LEVELS)} --method {method} --gamma 2 --C 1 -o new"
     )
-    assert run(line).stdout.lower().startswith(f"{method} ordinal svm")
-    rows = csv.DictReader(io.StringIO(run("predict new t.csv").stdout))
+    assert command(line).out.lower().startswith(f"{method} ordinal svm")
+    rows = csv.DictReader(io.StringIO(command("predict new t.csv").out))
     table = tmp_path / "t.csv"
     expected = train(table, "y", LEVELS, method=method, gamma=2, C=1).latent_score(table)
     assert [float(row["score"]) for row in rows] == pytest.approx(expected)
@@ -86,13 +91,19 @@ def test_evaluate_prints_json(run):
         ("predict t.csv m", "not an ordsvm model"),
     ],
 )
-def test_bad_input_gets_one_message_and_harms_no_file(run, tmp_path, line, message):
+def test_bad_input_gets_one_message_and_harms_no_file(command, tmp_path, line, message):
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    result = run(line, status=2)
-    (error,) = result.stderr.splitlines()
+    printed = command(line, status=2)
+    (error,) = printed.err.splitlines()
     assert message in error
-    assert result.stdout == ""
+    assert printed.out == ""
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("line", ["fit t.csv --target y -o m", "predict t.csv m"])
+def test_a_refusal_says_nothing_more_as_python_exits(run, command, line):
+    result = run(line, status=2)
+    assert (result.stdout, result.stderr) == command(line, status=2)
 
 
 def test_predicting_imports_no_solver(run, monkeypatch):
@@ -118,9 +129,9 @@ def test_version(run):
     assert run("--version").stdout == f"ordsvm {__version__}\n"
 
 
-def test_logit_is_a_method(run):
-    fitted = run(f"fit t.csv --target y --order {','.join(LEVELS)} --method logit --C 1 -o new")
-    assert fitted.stdout.startswith("Ordinal logistic regression for y")
+def test_logit_is_a_method(command):
+    line = f"fit t.csv --target y --order {','.join(LEVELS)} --method logit --C 1 -o new"
+    assert command(line).out.startswith("Ordinal logistic regression for y")
 
 
 def test_predict_keeps_columns_and_writes_no_formula(run, tmp_path):

@@ -100,7 +100,7 @@ def test_every_column_is_drawn_and_a_stated_direction_marked(tmp_path):
     write_page(tmp_path / "r.html", outcome)
     page = (tmp_path / "r.html").read_text("utf-8")
     assert sorted(re.findall('alt="The change in score with (.*?)"', page)) == [*frame]
-    marked = re.findall(r'(\w+)</bdi></figcaption>\s*<p class="direction">.*?(\w+)</p>', page)
+    marked = re.findall(r'\b(\w+)</bdi></figcaption>\s*<p class="direction">.*?(\w+)</p>', page)
     assert marked == [("x4", "decreasing")]
 
 

@@ -101,12 +101,19 @@ def test_rare_categories_do_not_stall_an_unpenalised_logit():
     assert free.objective_ <= nearly.objective_
 
 
+@pytest.fixture(scope="module")
+def words():
+    return sparse.random(1500, 5000, 0.004, random_state=0)
+
+
 @pytest.mark.parametrize("boundaries", ["all", "adjacent"])
 @pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
 @pytest.mark.parametrize(("offset", "scale"), [(1.7e9, 1e7), (0, 1e5), (1e12, 1e3)])
-def test_one_large_column_takes_no_more_steps_than_when_scaled(offset, scale, loss, boundaries):
+def test_one_large_column_takes_no_more_steps_than_when_scaled(
+    words, offset, scale, loss, boundaries
+):
     random = np.random.default_rng(0)
-    words, column = sparse.random(1500, 5000, 0.004, random_state=0), random.normal(size=1500)
+    column = random.normal(size=1500)
     ranks = np.digitize(words @ random.normal(size=5000) + column, [-1, 1])
     scaled, raw = (
         LinearOrdinalSVC(loss=loss, boundaries=boundaries).fit(
