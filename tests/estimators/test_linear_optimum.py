@@ -59,15 +59,16 @@ def test_small_problems(kind, squared, adjacent):
 
 @each_loss
 @each_scheme
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("n", "d"), [(60, 300), (40, 4000)])
 @pytest.mark.parametrize("spread", [1, 1000], ids=["scaled", "unscaled"])
-def test_wide(spread, n, d, form, squared, adjacent):
+def test_wide(spread, n, d, squared, adjacent):
     X, ranks = graded_rows(n, d)
     X[:, :5] *= spread
     X[-5:] = X[:5]
     task = truth.Task(ranks, np.ones(n), 4, squared, adjacent)
-    assert_solves(form(X), task, truth.optimum(task, X))
+    optimum = truth.optimum(task, X)
+    assert_solves(X, task, optimum)
+    assert_solves(sparse.csr_array(X), task, optimum)
 
 
 @each_loss

@@ -583,6 +583,27 @@ for method, scaling in product(["linear", "rbf", "laplacian"], ["z", "rank"]):
 CUTS = ["Fair", "Good", "Very Good", "Premium", "Ideal"]
 
 
+def covering_rows(frame, n_first=500, n_numbers=50):
+    """The first rows, and enough others to show every column's categories, gaps and range.
+
+    A model that sums over columns treats each alone, so further rows would repeat these lines.
+    """
+    is_kept = np.arange(len(frame)) < n_first
+    for name in frame:
+        cells = frame[name]
+        is_first = ~cells.duplicated()
+        if cells.dtype.kind in "if" and cells.nunique() > n_numbers:
+            shares = np.linspace(0, 1, n_numbers)
+            # Quantiles of the cells are dense where the knots are, and those of the distinct
+            # values reach into the tails.
+            for values in cells, cells[is_first]:
+                is_shown = cells.isin(values.quantile(shares, interpolation="nearest"))
+                is_kept |= (is_first & (is_shown | cells.isna())).to_numpy()
+        else:
+            is_kept |= is_first.to_numpy()
+    return frame[is_kept].reset_index(drop=True)
+
+
 def benchmark_table(name, data_dir):
     known, new = split(name, 0)
     fitted = train(known[:500], TARGET, method="additive", C=0.25)._fitted
@@ -590,14 +611,14 @@ def benchmark_table(name, data_dir):
     for column in fitted.columns:
         if column.role.name == "date":  # an export takes dates, and not their text
             frame[column.name] = pd.to_datetime(frame[column.name], format="%b-%Y")
-    return Case(fitted, frame, tolerance=1e-9)
+    return Case(fitted, covering_rows(frame), tolerance=1e-9)
 
 
 def diamonds_with_gaps(data_dir):
     frame = pd.read_csv(data_dir / "diamonds/diamonds.csv")
     model = train(frame[::20], "cut", CUTS, method="linear", C=1)
     frame.loc[::97, "depth"], frame.loc[::89, "color"], frame.loc[::83, "clarity"] = None, None, "Z"
-    return Case(model._fitted, frame, tolerance=1e-8)
+    return Case(model._fitted, covering_rows(frame), tolerance=1e-8)
 
 
 def diamonds(method, data_dir):

@@ -24,7 +24,8 @@ def run(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("default")
 @pytest.mark.parametrize("command", [FIT, "compare t.csv --target y"])
-def test_the_report_holds_the_warnings_of_the_run(run, tmp_path, capsys, command):
+def test_the_report_holds_the_warnings_of_the_run(run, tmp_path, capsys, monkeypatch, command):
+    monkeypatch.setattr("ordsvm._training.compare._GRID_OF_C", (1.0,))  # Tuning warns of nothing.
     assert run(f"{command} --drop unwanted --json --report r.html") == 0
     page = (tmp_path / "r.html").read_text("utf-8")
     warnings = capsys.readouterr().err.splitlines()
