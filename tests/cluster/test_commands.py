@@ -144,6 +144,7 @@ def test_a_local_cluster_is_started(run, frame, tmp_path):
 def test_refusals_say_what_to_do(run, frame, tmp_path, monkeypatch):
     write(frame, tmp_path / "t", "csv")
     assert "--scheduler local" in run(f"fit t {FIT}", 2).err
+    monkeypatch.setattr("ordsvm._dask.tables.connection._CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"

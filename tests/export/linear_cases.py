@@ -3,6 +3,7 @@
 import unicodedata
 import warnings
 from dataclasses import replace
+from itertools import cycle, islice
 
 import numpy as np
 import pandas as pd
@@ -58,7 +59,7 @@ def category(name, texts):
 def frame_of(**columns):
     """The shorter columns are repeated."""
     length = max(map(len, columns.values()))
-    return pd.DataFrame({name: (cells * length)[:length] for name, cells in columns.items()})
+    return pd.DataFrame({name: [*islice(cycle(cells), length)] for name, cells in columns.items()})
 
 
 def expected(fitted, frame):

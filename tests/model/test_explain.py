@@ -117,31 +117,19 @@ def test_text_names_its_weightiest_words():
     assert [text[: text.index("(") + 2] for text in lines.words] == ["superb (+", "dreadful (-"]
 
 
-def test_the_command_writes_safe_csv_and_refuses_a_bad_top(tmp_path):
+def test_the_command_writes_safe_csv_and_refuses_a_bad_top(tmp_path, command):
     table = shop_table(100)
     table.to_csv(tmp_path / "t.csv", index=False)
     trained(table, "linear").save(tmp_path / "m")
 
-    def run(*options):
-        command = [
-            sys.executable,
-            "-c",
-            "from ordsvm._cli import main; main()",
-            "explain",
-            "m",
-            "t.csv",
-        ]
-        return subprocess.run(
-            [*command, *options], cwd=tmp_path, capture_output=True, text=True, check=False
-        )
-
-    lines = list(csv.DictReader(io.StringIO(run().stdout)))
+    line = [sys.executable, "-m", "ordsvm", "explain", "m", "t.csv"]
+    lines = list(csv.DictReader(io.StringIO(subprocess.check_output(line, text=True))))
     assert (len(lines), lines[0]["row"], lines[-1]["row"]) == (400, "1", "100")
     assert {line["value"][:6] for line in lines if line["column"] == "shop"} == {"'=shop"}
     total = float(lines[0]["baseline"]) + sum(float(line["contribution"]) for line in lines[:4])
     assert total == pytest.approx(float(lines[0]["score"]), abs=1e-12)
-    assert run("--importance").stdout.startswith("column,importance\nx,")
-    assert run("--top", "0").returncode == 2
+    assert command("explain m t.csv --importance").out.startswith("column,importance\nx,")
+    command("explain m t.csv --top 0", status=2)
 
 
 @pytest.mark.parametrize("method", ["rbf", "scorecard"])

@@ -69,9 +69,14 @@ def test_scorers_look_through_a_pipeline():
     )
 
 
+@pytest.fixture(scope="module")
+def truth(model):
+    return model.evaluate(drawn(200_000, 1))
+
+
 @pytest.mark.parametrize("uses", [{}, {"group": "g"}, {"weight": "w"}])
-def test_intervals_cover_and_the_calibration_test_has_its_size(model, uses):
-    truth, covered, p_values = model.evaluate(drawn(200_000, 1)), [], []
+def test_intervals_cover_and_the_calibration_test_has_its_size(model, truth, uses):
+    covered, p_values = [], []
     for seed in range(2, 42):
         table = drawn(500, seed).assign(
             g=range(500), w=np.random.default_rng(-seed % 999).exponential(size=500)

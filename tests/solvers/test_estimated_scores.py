@@ -1,5 +1,7 @@
 """Proofs that take most scores from float32 values, against an evaluation in float64."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -27,6 +29,9 @@ def gram_of(name, rows=X):
     return pairwise_kernels(rows, metric=name, filter_params=True, gamma=1 / D, coef0=0.2)
 
 
+gram_of_all_rows = cache(gram_of)
+
+
 def kernel_of(name):
     return Kernel(name, 1 / D, 3, 0.2)
 
@@ -35,7 +40,7 @@ def check_proof(name, problem, budget, cache_size=500):
     """Solve, compare the reported figures with those in float64, and return the solution."""
     with Workers() as workers:
         solution = smo(providers_for(kernel_of(name), X, cache_size, workers), problem, budget)
-    scores = gram_of(name) @ solution.coef
+    scores = gram_of_all_rows(name) @ solution.coef
     sides = np.where(np.arange(3)[:, None] < problem.ranks, 1, -1)
     losses = np.maximum(0, 1 - sides * (scores - solution.thresholds[:, None]))
     penalty = solution.coef @ scores / 2

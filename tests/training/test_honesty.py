@@ -46,7 +46,8 @@ def test_over_many_seeds_the_score_is_unbiased_and_its_interval_has_the_right_wi
         for seed in range(N_SEEDS):
             random = np.random.default_rng(seed)
             model = quietly(pd.concat([draw(150, random)] * n_copies), "y", range(5), seed=seed)
-            truth = model.evaluate(draw(4000, random))["rank_mae"]
+            new = draw(4000, random)
+            truth = np.mean(np.abs(model.predict(new) - new.y))
             low, high = model.training["held_out_intervals"]["rank_mae"]
             differences.append(model.training["held_out"]["rank_mae"] - truth)
             misses.append(differences[-1] / ((high - low) / 2))

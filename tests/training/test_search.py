@@ -243,14 +243,21 @@ def test_two_periods_are_enough_for_a_search(share_of_first):
     assert record["held_out"]["rows"] == (frame.year == 2021).sum()
 
 
+@pytest.fixture(scope="module")
+def model_without_keys():
+    return ordsvm.train(table(wavy, 600), "y")
+
+
 @pytest.mark.parametrize("use", ["time", "group"])
 @pytest.mark.parametrize(("n_before", "n_after"), [(0, 0), (3, 0), (0, 3), (10, 20)])
-def test_a_few_stray_rows_of_another_period_or_group_decide_nothing(use, n_before, n_after):
+def test_a_few_stray_rows_of_another_period_or_group_decide_nothing(
+    model_without_keys, use, n_before, n_after
+):
     frame, new = table(wavy, 600), table(wavy, 3000, seed=1)
     keys = [2019] * n_before + [2023] * (600 - n_before - n_after) + [2024] * n_after
     with pytest.warns(UserWarning, match="held out at random"):
         model = ordsvm.train(frame.assign(key=keys), "y", **{use: "key"})
-    assert_array_equal(model.predict(new), ordsvm.train(frame, "y").predict(new))
+    assert_array_equal(model.predict(new), model_without_keys.predict(new))
 
 
 def test_a_short_last_period_is_tested_with_the_one_before():
