@@ -18,7 +18,8 @@ import pyreadstat
 import pytest
 
 from ordsvm import InputError, load
-from ordsvm._columns.dataset import checked_encoder, read_dataset
+from ordsvm._columns.dataset import checked_encoder
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._training.weight_files import read_weights
 
 pytestmark = pytest.mark.filterwarnings(

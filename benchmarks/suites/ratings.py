@@ -54,7 +54,7 @@ def myfm(name: str, known: pd.DataFrame, new: pd.DataFrame) -> dict[str, float]:
 
 def ours(known: pd.DataFrame, new: pd.DataFrame) -> dict[str, Any]:
     import ordsvm
-    from ordsvm._columns.dataset import read_dataset
+    from ordsvm._columns.training_table import read_dataset
     from ordsvm._registry import FAMILIES
     from ordsvm._training.families.rows import Rows
     from ordsvm._training.families.settings import Settings

@@ -59,7 +59,7 @@ def _write_wide(path: Path, n_columns: int) -> None:
 
 
 def _read(warm_up: Path, path: Path) -> dict[str, float]:
-    from ordsvm._columns.dataset import read_dataset
+    from ordsvm._columns.training_table import read_dataset
 
     read = partial(read_dataset, target="clarity", order=datasets.DIAMOND_ORDERS["clarity"])
     with warnings.catch_warnings(action="ignore"):

@@ -14,13 +14,14 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ordsvm._api import Model
-from ordsvm._columns.dataset import Dataset, wanted_for_training
+from ordsvm._columns.dataset import Dataset
+from ordsvm._columns.training_table import wanted_for_training
 from ordsvm._errors import InputError
 from ordsvm._io.read import TableSource
 from ordsvm._io.writing import replacing
+from ordsvm._reports.comparison import Comparison
 from ordsvm._reports.overview import Run, TrainingRows
 from ordsvm._reports.progress import progress_bar
-from ordsvm._reports.result_tables import Comparison
 from ordsvm._training.families.settings import Settings
 from ordsvm._training.reading import read_for_training, run_of
 

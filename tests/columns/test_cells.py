@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ordsvm
 from ordsvm._columns.columns import parse_new, parse_training
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._io.table import Table
 
 MARCH_5 = 19787  # of 2024, in days since 1970

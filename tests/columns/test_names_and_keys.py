@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ordsvm import InputError
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 
 RANDOM = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": RANDOM.normal(size=60).round(3), "y": np.arange(60) % 3})

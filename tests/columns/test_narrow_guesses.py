@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ordsvm
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._io.read import read_table
 from ordsvm._io.reading import Reading
 

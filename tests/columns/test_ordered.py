@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import ordsvm
 from ordsvm._cli.options import roles_from
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._io.reading import Reading
 
 SIZES = ["S", "M", "L", "XL"]

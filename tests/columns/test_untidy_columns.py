@@ -12,9 +12,9 @@ import pandas as pd
 import pytest
 
 import ordsvm
-from ordsvm._columns.dataset import read_dataset
 from ordsvm._columns.formats.format import WITHOUT_MARKS
 from ordsvm._columns.formats.text import words_of
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._io.reading import Reading
 
 CASES = Path(__file__).parents[1] / "io/cases"

@@ -23,7 +23,7 @@ from scipy import sparse
 
 from benchmarks.tables import TABLES, TARGET, split
 from ordsvm import Model, load, train
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._columns.transforms import Missing, Standardize
 from ordsvm._model.terms import Grid
 from ordsvm._model.terms.joint import Axis

@@ -21,7 +21,7 @@ from export.runners import (
 from numpy.testing import assert_allclose
 
 from ordsvm import InputError, Model, train
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.terms import Curve
 from ordsvm._training.families.family import Candidate

@@ -10,8 +10,8 @@ import pytest
 from pyarrow import parquet
 
 from ordsvm import InputError
-from ordsvm._columns.dataset import read_dataset
 from ordsvm._columns.formats.numbers import read_numbers
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._io.formats import REGISTRY, FileFormat, delimited_rows
 from ordsvm._io.read import read_batches, read_table
 from ordsvm._io.reading import Reading

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from ordsvm._columns.columns import parse_training
-from ordsvm._columns.dataset import read_dataset
 from ordsvm._columns.target import read_labelled
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._io.read import read_table
 from ordsvm._io.reading import Reading
 

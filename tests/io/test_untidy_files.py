@@ -23,7 +23,7 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.preprocessing import normalize
 
 import ordsvm
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._io import read
 from ordsvm._io.reading import Reading
 

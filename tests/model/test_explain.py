@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ordsvm
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 
 METHODS = {
     "linear": {},

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._model.terms import Curve
 from ordsvm._reports.effects import Effects, importance_shares
 from ordsvm._training.families.settings import Settings

@@ -9,12 +9,12 @@ import pandas as pd
 import pytest
 from msgspec import structs
 
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._model.measures import MEASURES
+from ordsvm._reports.comparison import Comparison, Entry
 from ordsvm._reports.findings import write_report
 from ordsvm._reports.overview import Run, TrainingRows
 from ordsvm._reports.pages import write_compare_report
-from ordsvm._reports.result_tables import Comparison, Entry
 from ordsvm._training.families.settings import Settings
 from ordsvm._training.training_run import run_training
 

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import ordsvm
 from ordsvm._cli.app import app
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._reports.bootstrap import Ratings
 from ordsvm._training import compare
 from ordsvm._training.families.settings import Settings

@@ -11,7 +11,7 @@ from scipy.stats import somersd
 
 import ordsvm
 from benchmarks.tables import TARGET, split
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._model import measures
 from ordsvm._solvers.calibration import Outcomes, calibrate
 from ordsvm._training.search import selection

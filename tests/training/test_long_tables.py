@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ordsvm._columns.cores import LONG_TABLE_ROWS
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._training.search.folds import sample
 
 N_ROWS = LONG_TABLE_ROWS + 5000

@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ordsvm
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._model.terms.term import sum_of
 from ordsvm._solvers.problem import Stop
 from ordsvm._training.families.pairs import Pairs, PairsCandidate

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import ordsvm
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._solvers.linear.grouped import Grouped, GroupedRows, GroupedSolver
 from ordsvm._solvers.problem import Budget, Problem
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ordsvm
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._training.search.repeats import Recurring, with_copies_grouped
 
 pytestmark = pytest.mark.filterwarnings(

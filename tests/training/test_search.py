@@ -10,7 +10,7 @@ from scipy.special import expit, logit, ndtr
 from threadpoolctl import threadpool_limits
 
 import ordsvm
-from ordsvm._columns.dataset import read_dataset
+from ordsvm._columns.training_table import read_dataset
 from ordsvm._model.threshold_model import Predictions
 from ordsvm._registry import FAMILIES
 from ordsvm._reports.summary import sql_note

@@ -299,7 +299,7 @@ def compare(
     arguments = training_arguments(locals())
     check_report(report, table)
 
-    from ordsvm._reports.result_tables import comparison_blocks
+    from ordsvm._reports.comparison import comparison_blocks
     from ordsvm._train import compare_methods
 
     comparison, dataset, run = compare_methods(**arguments, verbose=sys.stderr.isatty())

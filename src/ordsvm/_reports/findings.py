@@ -86,7 +86,7 @@ def evaluate(
 ) -> Findings:
     """The metrics or, if `details`, segments or an incumbent are asked for, the `Details`."""
     from ordsvm._reports.evaluation import Evaluation
-    from ordsvm._reports.result_tables import metrics_table
+    from ordsvm._reports.evaluation_tables import metrics_table
 
     evaluation = Evaluation(fitted, table, uses, reading)
     if details or uses.by is not None or uses.incumbent is not None:
@@ -97,7 +97,8 @@ def evaluate(
 
 
 def _details_of(evaluation: "Evaluation") -> Details:
-    from ordsvm._reports.result_tables import evaluation_tables, stability_table
+    from ordsvm._reports.drift_tables import stability_table
+    from ordsvm._reports.evaluation_tables import evaluation_tables
 
     details = Details(evaluation.details())
     # A fresh copy leaves out the probabilities and losses, which a result need not keep in memory.
@@ -119,7 +120,7 @@ def drift(
     reading: Any,
 ) -> Drift:
     from ordsvm._reports.drift import measure_drift
-    from ordsvm._reports.result_tables import drift_tables, drift_verdict
+    from ordsvm._reports.drift_tables import drift_tables, drift_verdict
 
     result = Drift(measure_drift(fitted, table, by, weight, limit, reading))
     result.fitted, result.source = fitted, name_of(table)

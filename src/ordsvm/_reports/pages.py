@@ -15,6 +15,7 @@ from ordsvm._io.writing import replacing
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._reports import plots, summary
 from ordsvm._reports.coefficients import inference_blocks
+from ordsvm._reports.comparison import Comparison, compared_measures, comparison_tables
 from ordsvm._reports.document import (
     Block,
     Group,
@@ -29,19 +30,13 @@ from ordsvm._reports.document import (
     strong,
     table,
 )
+from ordsvm._reports.drift_tables import drift_tables, drift_verdict
+from ordsvm._reports.evaluation_tables import cutoffs_table
 from ordsvm._reports.figures import Figures, bins_section, effects_section
 from ordsvm._reports.overview import Overview, Run, header_of, reading_section
 from ordsvm._reports.performance import Performance, held_out_measures
 from ordsvm._reports.plots import MOST_LEVELS_IN_DETAIL, Plot
 from ordsvm._reports.random_effects import about_held_out_groups, effects_by_factor
-from ordsvm._reports.result_tables import (
-    Comparison,
-    compared_measures,
-    comparison_tables,
-    cutoffs_table,
-    drift_tables,
-    drift_verdict,
-)
 from ordsvm._reports.scorecard import points_blocks, score_limits_table
 from ordsvm._reports.two_levels import LEADING, UNDEFINED, held_out_table, measures_of
 from ordsvm._reports.wording import distinct_short_names, interval, level_names, shortened

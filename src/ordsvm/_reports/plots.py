@@ -19,9 +19,9 @@ from rich.cells import cell_len
 from ordsvm._model.fitted_model import FittedModel
 from ordsvm._model.training_record import GroupEffects
 from ordsvm._records import Floats
+from ordsvm._reports.comparison import Comparison
 from ordsvm._reports.document import Image
 from ordsvm._reports.performance import Performance, RiskCurves
-from ordsvm._reports.result_tables import Comparison
 from ordsvm._reports.sketches import AXIS_GREY, FONT_SIZE, FONTS, GREY, Sketch, draw_sketch
 from ordsvm._reports.two_levels import positive_level
 from ordsvm._reports.wording import distinct_short_names, level_names, shortened

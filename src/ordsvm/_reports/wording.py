@@ -1,12 +1,14 @@
 """Names, numbers and measures as a reader should see them. `--help` imports this: keep it light."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os.path import commonprefix
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from ordsvm._model.fitted_model import FittedModel
+
+Result = Mapping[str, Any]  # A result or a part of one, as `--json` gives it.
 
 
 class Measure(NamedTuple):
@@ -47,6 +49,7 @@ WEIGHT_KINDS = {
     "sampling": "Weights are taken as sampling weights (--weight-kind).",
 }
 
+INTERVAL_ENDS = "_low_95", "_high_95"  # These follow a measure's name in a result.
 _DIRECTION_CONTROLS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
 
 
@@ -61,6 +64,10 @@ def p_value(value: float | None) -> str:
 
 def interval(ends: Sequence[float], number_format: str = "z.3f") -> str:
     return " to ".join(format(end, number_format) for end in ends)
+
+
+def interval_of(metrics: Mapping[str, float], name: str) -> str:
+    return interval([metrics[name + end] for end in INTERVAL_ENDS if name + end in metrics])
 
 
 def printable(value: object) -> str:

@@ -26,9 +26,9 @@ from ordsvm._native.threads import Workers
 from ordsvm._records import Floats, Indices
 from ordsvm._registry import FAMILIES
 from ordsvm._reports.bootstrap import Bootstrap, Estimate, Ratings, with_intervals
+from ordsvm._reports.comparison import Comparison, Entry
 from ordsvm._reports.performance import Performance
 from ordsvm._reports.progress import Progress
-from ordsvm._reports.result_tables import Comparison, Entry
 from ordsvm._reports.two_levels import LEADING
 from ordsvm._solvers.problem import Matrix
 from ordsvm._training.families.settings import Settings

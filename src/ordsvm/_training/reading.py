@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-from ordsvm._columns.dataset import Dataset, KnownColumns, read_dataset
+from ordsvm._columns.dataset import Dataset
+from ordsvm._columns.training_table import KnownColumns, read_dataset
 from ordsvm._io.read import TableSource
 from ordsvm._reports.overview import Run, name_of
 from ordsvm._training.families.settings import Settings

@@ -8,7 +8,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ordsvm._columns.dataset import Dataset, KnownColumns
+from ordsvm._columns.dataset import Dataset
+from ordsvm._columns.training_table import KnownColumns
 from ordsvm._columns.transforms import OneHot
 from ordsvm._io.reading import Reading
 from ordsvm._io.text import fold

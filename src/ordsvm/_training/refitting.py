@@ -7,7 +7,8 @@ from msgspec import ValidationError
 
 from ordsvm._columns import sentences
 from ordsvm._columns.binning import Groups
-from ordsvm._columns.dataset import Dataset, KnownColumns, with_sentence_vectors
+from ordsvm._columns.dataset import Dataset, with_sentence_vectors
+from ordsvm._columns.training_table import KnownColumns
 from ordsvm._columns.transforms import SentenceVectors
 from ordsvm._errors import InputError
 from ordsvm._io.read import TableSource, read_table
