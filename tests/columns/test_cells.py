@@ -6,11 +6,14 @@ import zipfile
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ordsvm
 from ordsvm._columns.columns import parse_new, parse_training
+from ordsvm._columns.formats.cells import matches
 from ordsvm._columns.training_table import read_dataset
 from ordsvm._io.table import Table
 
@@ -291,3 +294,22 @@ def test_a_failed_formula_stays_a_category_in_a_model_of_format_2(tmp_path):
         text = new.read("model.json").decode().replace('"failed"', '"#div/0!"')
         old.writestr("model.json", json.dumps(json.loads(text) | {"format_version": 2}))
     assert ordsvm.load(tmp_path / "old").predict({"x": ["#DIV/0!", ""]}).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("pattern", [r"^\pL+$", r"^\pL[\pL\pM]+$", r"^[\pL-]+$", r"\d\pL\pL"])
+def test_a_list_of_letters_matches_what_their_class_does(pattern):
+    words = [
+        "may",
+        "März",
+        "terça-feira",
+        "मार्च",
+        "3月5日",
+        "5км",
+        "5°c",
+        "a\u0301b",
+        "€",
+        "",
+        "٣a",
+    ]
+    for cells in pa.array(words), *(pa.array([word]) for word in words):
+        assert matches(cells, pattern).tolist() == pc.match_substring_regex(cells, pattern).tolist()

@@ -1,6 +1,7 @@
 """One column's cells, the interface of their parsers, and the choice between two readings."""
 
 import re
+import string
 import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ _TEXT = pd.StringDtype("pyarrow")
 _MISSING = pa.array(sorted(MISSING_NUMBER_WORDS))
 # A failed formula, in whatever language Excel or LibreOffice saved it.
 _FORMULA_ERROR = r"^#[^ ]+[!?]$|^#(nv|n/[bd]|н/д)$|^err:5\d\d$"
+_MOST_BYTES_TO_LIST_LETTERS = 100_000  # More text takes longer to list than a class to compile.
 
 
 class Cells:
@@ -164,12 +166,23 @@ def joined_bytes(cells: pa.Array) -> bytes:
 
 
 def _quick_pattern(pattern: str, cells: pa.Array) -> str:
-    """An equivalent pattern for these cells. Unicode's class of letters is slow to compile."""
-    if r"\pL" not in pattern or pc.all(pc.string_is_ascii(cells)).as_py() is False:
+    """An equivalent pattern for these cells.
+
+    Unicode's classes of letters and of combining marks are slow to compile, so each is replaced
+    by a list of those that the cells have.
+    """
+    if r"\pL" not in pattern:
         return pattern
-    # ASCII has no combining marks, \pM.
-    pattern = re.sub(r"\\pL(?=[^\[\]]*\])", "a-zA-Z", pattern.replace(r"\pL\pM", r"\pL"))
-    return pattern.replace(r"\pL", "[a-zA-Z]")
+    not_ascii = cells.filter(pc.invert(pc.string_is_ascii(cells)))
+    if not_ascii.nbytes > _MOST_BYTES_TO_LIST_LETTERS:
+        return pattern
+    characters = sorted({*"".join(not_ascii.to_pylist()), *string.ascii_letters})
+    letters = "".join(filter(str.isalpha, characters))
+    marks = "".join(char for char in characters if unicodedata.category(char).startswith("M"))
+    pattern = pattern.replace(r"\pL\pM", r"\pL" + marks)
+    # Inside square brackets the letters join the others there, and elsewhere they need their own.
+    pattern = re.sub(r"\\pL(?=[^\[\]]*\])", letters, pattern)
+    return pattern.replace(r"\pL", f"[{letters}]")
 
 
 def matches(cells: pa.Array, pattern: str) -> Mask:
