@@ -1,4 +1,3 @@
-import gc
 import os
 import shlex
 import shutil
@@ -11,17 +10,6 @@ import pytest
 import typer.main
 
 ROOT = Path(__file__).resolve().parents[1]
-
-
-@pytest.hookimpl(wrapper=True)
-def pytest_collection():
-    """Modules and tests live to the end, so searching them for garbage would be wasted work."""
-    gc.disable()
-    try:
-        return (yield)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

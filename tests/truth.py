@@ -8,6 +8,7 @@ from typing import NamedTuple
 import clarabel
 import numpy as np
 from scipy import sparse
+from sklearn.linear_model import LogisticRegression
 
 
 class Task(NamedTuple):
@@ -97,3 +98,11 @@ def kernel_bound(task, gram, betas):
     assert (running if task.adjacent else abs(running)).max() <= rounding
     coef = betas.sum(axis=0)
     return alphas.sum() - coef @ gram @ coef / 2
+
+
+def logistic_regression(alpha):
+    """scikit-learn's, solved tightly. Its version 1.10 replaced C with alpha, which is 1 / C."""
+    model = LogisticRegression(solver="newton-cholesky", tol=1e-12)
+    if hasattr(model, "alpha"):
+        return model.set_params(alpha=alpha)
+    return model.set_params(C=1 / alpha if alpha else np.inf)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import LogisticRegression
+from truth import logistic_regression
 
 import ordsvm
 from ordsvm import InputError
@@ -43,7 +43,7 @@ def assert_shares_match(model, rows, tolerance=1e-6):
 
 def test_two_levels_get_platt_scaling(card):
     points = card.points(LATER)[:, None]
-    truth = LogisticRegression(C=np.inf, tol=1e-10, solver="newton-cholesky").fit(points, LATER.y)
+    truth = logistic_regression(alpha=0).fit(points, LATER.y)
     assert_allclose(recalibrated(card).predict_proba(LATER), truth.predict_proba(points), atol=2e-3)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import truth
 from numpy.testing import assert_allclose
-from sklearn.linear_model import LogisticRegression
 from solvers.problems import assert_honest
+from truth import logistic_regression
 
 from ordsvm import LinearOrdinalSVC, OrdinalLogit
 from ordsvm._solvers.linear.logit import solve_logit
@@ -25,7 +25,7 @@ def wide():
 def test_a_wide_logit_is_logistic_regression(wide):
     X, y = wide
     weights = np.r_[0, np.linspace(0.5, 2, 49)]
-    theirs = LogisticRegression(C=0.1, solver="newton-cholesky", tol=1e-12)
+    theirs = logistic_regression(alpha=10)
     theirs.fit(X[1:], y[1:], weights[1:])
     X[0] *= 1e12  # A row without weight may be wild.
     assert row_space_of(X, Problem(y, weights, 2)).rows.shape[1] < 50
