@@ -149,7 +149,8 @@ def coded_text(cells: Cells) -> pa.DictionaryArray:
 
 
 def as_text(column: pd.Series) -> pa.Array:
-    cells = pa.array(column.array if column.dtype == _TEXT else column.astype(_TEXT))
+    is_arrow_text = isinstance(column.array, pd.arrays.ArrowStringArray)
+    cells = pa.array(column.array if is_arrow_text else column.astype(_TEXT))
     return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
 
 
